@@ -1,0 +1,147 @@
+//! The kernels, on each kind of device. Backends know nothing of rounds, models or files.
+
+pub(crate) mod cpu;
+mod device;
+mod fixed;
+pub mod gpu;
+mod grower;
+mod reference;
+mod split;
+mod workspace;
+
+use std::sync::Arc;
+
+pub use device::{Device, Work};
+pub use fixed::{FixedPair, Scale, Sums};
+pub use grower::{Grower, GrownNode, Job, JobFeatures};
+pub use split::{LEAST_GAIN, Split, SplitRules};
+pub use workspace::{NodeRows, Workspace, WorkspaceKernels};
+
+use crate::error::ensure;
+use crate::{BinTiles, Loss, LossRows, Result, Threads};
+
+/// What a backend implements. The outputs of the loss kernels are as long as their inputs, and those kernels answer
+/// an invalid value with the error of [`LossRows::check`].
+#[allow(missing_docs)]
+pub trait Kernels: Send + Sync {
+    fn device(&self) -> Device;
+    fn description(&self) -> String;
+    fn gradients(
+        &self,
+        loss: &Loss,
+        rows: LossRows,
+        grad: &mut [f32],
+        hess: &mut [f32],
+        threads: Threads,
+    ) -> Result<()>;
+    fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], threads: Threads) -> Result<()>;
+    fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()>;
+    fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>>;
+    fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>>;
+}
+
+/// An open device.
+///
+/// ```
+/// use focalboost::{Backend, Device, Loss, LossRows};
+///
+/// let rows = LossRows::new(&[-3.0, 0.5], &[1.0, 0.0], None)?;
+/// let (mut grad, mut hess) = ([0.0; 2], [0.0; 2]);
+/// Backend::open(Device::Cpu)?.gradients(&Loss::new(2.0, 1.0)?, rows, &mut grad, &mut hess)?;
+/// assert!(grad[0] < 0.0 && grad[1] > 0.0 && hess[0] > 0.0);
+/// # Ok::<(), focalboost::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Backend {
+    kernels: Arc<dyn Kernels>,
+    threads: Threads,
+}
+
+impl Backend {
+    /// Wraps an implementation of the kernels.
+    pub fn new(kernels: Arc<dyn Kernels>) -> Self {
+        Self { kernels, threads: Threads::all() }
+    }
+
+    /// Opens a device. [`Device::Auto`] takes a GPU if there is one, whatever the job.
+    pub fn open(device: Device) -> Result<Self> {
+        match device {
+            Device::Auto => Ok(gpu::best().unwrap_or_else(Self::cpu)),
+            Device::Cpu => Ok(Self::cpu()),
+            Device::Cuda(_) | Device::Wgpu => gpu::open(device),
+        }
+    }
+
+    /// Opens a device for a job. [`Device::Auto`] keeps a job that is too small for a GPU on the CPU.
+    pub fn open_for(device: Device, work: Work) -> Result<Self> {
+        Self::open(if device == Device::Auto && !work.repays_a_gpu() { Device::Cpu } else { device })
+    }
+
+    /// Every usable device, the CPU first.
+    pub fn available() -> Vec<Self> {
+        std::iter::once(Self::cpu()).chain(gpu::available()).collect()
+    }
+
+    /// The CPU at its best SIMD level.
+    pub fn cpu() -> Self {
+        Self::new(Arc::new(reference::Reference))
+    }
+
+    /// The CPU at each SIMD level that it has, from the best down.
+    pub fn cpu_levels() -> Vec<Self> {
+        vec![Self::cpu()]
+    }
+
+    /// The plain, slow f64 implementation that the others are checked against.
+    pub fn reference() -> Self {
+        Self::new(Arc::new(reference::Reference))
+    }
+
+    /// The same device with another number of host threads.
+    pub fn with_threads(self, threads: Threads) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Which device this is; never [`Device::Auto`].
+    pub fn device(&self) -> Device {
+        self.kernels.device()
+    }
+
+    /// The hardware, in words.
+    pub fn description(&self) -> String {
+        self.kernels.description()
+    }
+
+    /// Writes each row's gradient and hessian.
+    pub fn gradients(&self, loss: &Loss, rows: LossRows, grad: &mut [f32], hess: &mut [f32]) -> Result<()> {
+        check_output(rows.margins(), grad)?;
+        check_output(rows.margins(), hess)?;
+        self.kernels.gradients(loss, rows, grad, hess, self.threads)
+    }
+
+    /// Writes each row's loss, at most `f32::MAX`.
+    pub fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32]) -> Result<()> {
+        check_output(rows.margins(), out)?;
+        self.kernels.values(loss, rows, out, self.threads)
+    }
+
+    /// Writes each margin's probability, with the focal distortion undone.
+    pub fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32]) -> Result<()> {
+        check_output(margins, out)?;
+        self.kernels.probabilities(loss, margins, out, self.threads)
+    }
+
+    /// Places binned features on the device, to build histograms over.
+    pub fn workspace<'a>(&self, bins: BinTiles<'a>) -> Result<Workspace<'a>> {
+        Ok(Workspace::new(self.kernels.workspace(bins, self.threads)?, bins.rows()))
+    }
+
+    pub(crate) fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
+        self.kernels.grower(job)
+    }
+}
+
+fn check_output(margins: &[f32], out: &[f32]) -> Result<()> {
+    ensure!(margins.len() == out.len(), Data, "the lengths differ: {} margins, {} outputs", margins.len(), out.len());
+    Ok(())
+}

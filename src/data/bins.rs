@@ -1,0 +1,274 @@
+//! Binned features: one byte a cell, kept by rows for histograms and by columns for partitioning.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::cuts::{Coding, Column, Cuts, MISSING_BIN, OTHER_BIN};
+use super::{Matrix, check_shape};
+use crate::error::ensure;
+use crate::memory::Buffer;
+use crate::simd::prefetch;
+use crate::simd::search::SearchTree;
+use crate::simd::transpose::{self, BYTE_ROWS, ByteBlock};
+use crate::{Result, Threads};
+
+/// The columns of a tile: a row's bins for these lie side by side.
+pub const TILE: usize = 32;
+
+/// Rows that are binned at once, so that they stay in the first-level cache.
+const BLOCK: usize = 256;
+
+/// A view of binned rows as tiles of [`TILE`] columns.
+#[derive(Clone, Copy, Debug)]
+pub struct BinTiles<'a> {
+    bytes: &'a [u8],
+    rows: usize,
+    columns: usize,
+    /// The rows from one tile's start to the next, where each tile is stored whole before the next.
+    pitch: Option<usize>,
+}
+
+/// The bins of one tile: row `r` has its `width` bins at `bytes[r * stride..]`.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Tile<'a> {
+    pub bytes: &'a [u8],
+    pub stride: usize,
+    pub width: usize,
+}
+
+impl Tile<'_> {
+    /// Copies the given rows side by side. The bytes past the tile's width are arbitrary.
+    #[inline(always)]
+    pub fn gather(&self, rows: &[u32], out: &mut [[u8; TILE]]) {
+        for (at, (&row, out)) in rows.iter().zip(out).enumerate() {
+            prefetch(self.bytes, rows.get(at + 32).map_or(0, |&ahead| ahead as usize * self.stride));
+            let bytes = &self.bytes[row as usize * self.stride..];
+            match bytes.first_chunk() {
+                Some(whole) => *out = *whole,
+                None => out[..bytes.len()].copy_from_slice(bytes),
+            }
+        }
+    }
+}
+
+impl<'a> BinTiles<'a> {
+    /// Rows of `columns` bins, one after another.
+    pub fn row_major(bytes: &'a [u8], columns: usize) -> Result<Self> {
+        check_shape(bytes.len() / columns.max(1), columns)?;
+        ensure!(bytes.len() % columns == 0, Data, "{} bins do not make whole rows of {columns} columns", bytes.len());
+        Ok(Self { bytes, rows: bytes.len() / columns, columns, pitch: None })
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The number of tiles.
+    pub fn count(&self) -> usize {
+        self.columns.div_ceil(TILE)
+    }
+
+    /// The tile of the columns from `index * TILE` on.
+    #[inline]
+    pub fn tile(&self, index: usize) -> Tile<'a> {
+        let width = TILE.min(self.columns - index * TILE);
+        let (start, stride) = self.pitch.map_or((index * TILE, self.columns), |pitch| (index * TILE * pitch, width));
+        Tile { bytes: self.bytes.get(start..).unwrap_or_default(), stride, width }
+    }
+}
+
+/// The two copies of some rows' bins.
+pub struct Bins {
+    cuts: Cuts,
+    rows: usize,
+    /// The rows, rounded up so that every column starts on a cache line.
+    pitch: usize,
+    by_row: Buffer<u8>,
+    by_column: Buffer<u8>,
+}
+
+/// One task's share of [`Bins`]: some rows of one tile.
+struct Patch<'a> {
+    rows: Range<usize>,
+    tile: usize,
+    by_row: &'a mut [u8],
+    by_column: Vec<&'a mut [u8]>,
+}
+
+impl Bins {
+    /// Bins a matrix.
+    pub fn new(matrix: &Matrix, cuts: Cuts, threads: Threads) -> Result<Self> {
+        let fits = cuts.columns().iter().all(|column| column.feature < matrix.columns());
+        ensure!(fits, Data, "the cuts are for more than the {} features of the data", matrix.columns());
+        let threads = threads.for_work(matrix.rows() * cuts.columns().len());
+        let coders = threads.map(cuts.columns().chunks(TILE), |tile| tile.iter().map(Coder::new).collect::<Vec<_>>());
+        let mut bins = Self::with_capacity(cuts, matrix.rows())?;
+        let scratch = || vec![0.0; TILE * BLOCK];
+        threads
+            .map_with(bins.patches(threads), scratch, |block, mut patch| patch.bin(matrix, &coders[patch.tile], block));
+        Ok(bins)
+    }
+
+    pub(crate) fn with_capacity(cuts: Cuts, rows: usize) -> Result<Self> {
+        // An odd number of cache lines keeps the columns out of each other's cache sets.
+        let pitch = (rows.div_ceil(BYTE_ROWS) | 1) * BYTE_ROWS;
+        let cells = pitch * cuts.columns().len();
+        Ok(Self { cuts, rows, pitch, by_row: Buffer::zeroed(cells + TILE)?, by_column: Buffer::zeroed(cells)? })
+    }
+
+    /// Replaces the contents by the given rows of `source`, which has the same cuts.
+    pub(crate) fn copy_rows(&mut self, source: &Self, rows: &[u32], threads: Threads) -> Result<()> {
+        if rows.len() > self.pitch {
+            *self = Self::with_capacity(std::mem::take(&mut self.cuts), rows.len() + rows.len() / 8)?;
+        }
+        self.rows = rows.len();
+        let scratch = || vec![[0; TILE]; 16 * BYTE_ROWS];
+        threads.map_with(self.patches(threads), scratch, |gathered, mut patch| {
+            let tile = source.tiles().tile(patch.tile);
+            let mut start = 0;
+            for rows in rows[patch.rows.clone()].chunks(gathered.len()) {
+                tile.gather(rows, gathered);
+                for block in &mut bytemuck::cast_slice_mut(gathered)[..rows.len().div_ceil(BYTE_ROWS)] {
+                    patch.store_rows(start, block);
+                    transpose::to_columns(block);
+                    for (to, from) in patch.by_column.iter_mut().zip(block) {
+                        to[start..][..BYTE_ROWS].copy_from_slice(from);
+                    }
+                    start += BYTE_ROWS;
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// The cuts that the bins were made with.
+    pub fn cuts(&self) -> &Cuts {
+        &self.cuts
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The copy by rows.
+    pub fn tiles(&self) -> BinTiles<'_> {
+        BinTiles { bytes: &self.by_row, rows: self.rows, columns: self.cuts.columns().len(), pitch: Some(self.pitch) }
+    }
+
+    /// One column, padded with arbitrary bins to a multiple of 64 rows.
+    #[inline]
+    pub fn column(&self, column: usize) -> &[u8] {
+        &self.by_column[column * self.pitch..][..self.rows.next_multiple_of(BYTE_ROWS)]
+    }
+
+    /// Divides both copies into patches, with those of the same rows next to each other.
+    fn patches(&mut self, threads: Threads) -> Vec<Patch<'_>> {
+        let (rows, pitch, columns) = (self.rows, self.pitch, self.cuts.columns().len());
+        let length = rows.div_ceil(2 * threads.count()).clamp(1, 1 << 14).next_multiple_of(BLOCK);
+        let tiles =
+            self.by_row[..pitch * columns].chunks_mut(TILE * pitch).zip(self.by_column.chunks_mut(TILE * pitch));
+        let mut patches = Vec::new();
+        for (tile, (by_row, by_column)) in tiles.enumerate() {
+            let mut columns: Vec<_> = by_column.chunks_mut(pitch).map(|column| column.chunks_mut(length)).collect();
+            for (start, by_row) in (0..rows).step_by(length).zip(by_row.chunks_mut(length * columns.len())) {
+                let by_column = columns.iter_mut().filter_map(Iterator::next).collect();
+                patches.push(Patch { rows: start..rows.min(start + length), tile, by_row, by_column });
+            }
+        }
+        patches.sort_by_key(|patch| patch.rows.start);
+        patches
+    }
+}
+
+impl Patch<'_> {
+    fn bin(&mut self, matrix: &Matrix, coders: &[Coder], block: &mut [f32]) {
+        let level = Level::new();
+        for start in (0..self.rows.len()).step_by(BLOCK) {
+            let count = BLOCK.min(self.rows.len() - start);
+            let first_row = self.rows.start + start;
+            let mut read = 0..0;
+            for (coder, column) in coders.iter().zip(&mut self.by_column) {
+                if !read.contains(&coder.feature) {
+                    read = coder.feature..(coder.feature + TILE).min(coders[coders.len() - 1].feature + 1);
+                    matrix.read_block(first_row..first_row + count, read.clone(), block, BLOCK);
+                }
+                coder.code(
+                    level,
+                    &block[(coder.feature - read.start) * BLOCK..][..count],
+                    &mut column[start..][..count],
+                );
+            }
+            let mut bytes = [[0; BYTE_ROWS]; TILE];
+            for start in (start..start + count).step_by(BYTE_ROWS) {
+                for (to, from) in bytes.iter_mut().zip(&self.by_column) {
+                    to.copy_from_slice(&from[start..][..BYTE_ROWS]);
+                }
+                transpose::to_rows(&mut bytes);
+                self.store_rows(start, &bytes);
+            }
+        }
+    }
+
+    fn store_rows(&mut self, start: usize, block: &ByteBlock) {
+        let (width, rows) = (self.by_column.len(), block.as_flattened());
+        let out = &mut self.by_row[start * width..][..BYTE_ROWS * width];
+        // Whole rows overlap in a narrow tile; each one's excess is overwritten by the next.
+        for (at, row) in rows.as_chunks::<TILE>().0.iter().enumerate() {
+            match out[at * width..].first_chunk_mut() {
+                Some(whole) => *whole = *row,
+                None => out[at * width..][..width].copy_from_slice(&row[..width]),
+            }
+        }
+    }
+}
+
+/// A column's coding, ready to apply.
+struct Coder {
+    feature: usize,
+    lookup: Lookup,
+}
+
+enum Lookup {
+    Thresholds(SearchTree),
+    /// The bin of each category from `first` on.
+    Categories {
+        first: u32,
+        bins: Vec<u8>,
+    },
+}
+
+impl Coder {
+    fn new(column: &Column) -> Self {
+        let lookup = match &column.coding {
+            Coding::Thresholds(thresholds) => Lookup::Thresholds(SearchTree::new(thresholds)),
+            Coding::Categories(categories) => {
+                let first = categories[0];
+                let mut bins = vec![OTHER_BIN; (categories[categories.len() - 1] - first) as usize + 1];
+                categories.iter().zip(0..).for_each(|(category, bin)| bins[(category - first) as usize] = bin);
+                Lookup::Categories { first, bins }
+            }
+        };
+        Self { feature: column.feature, lookup }
+    }
+
+    fn code(&self, level: Level, values: &[f32], out: &mut [u8]) {
+        match &self.lookup {
+            Lookup::Thresholds(tree) => tree.search(level, values, out),
+            Lookup::Categories { first, bins } => {
+                for (out, &value) in out.iter_mut().zip(values) {
+                    let listed = bins.get((value as u32).wrapping_sub(*first) as usize).filter(|_| value >= 0.0);
+                    *out = if value.is_nan() { MISSING_BIN } else { listed.copied().unwrap_or(OTHER_BIN) };
+                }
+            }
+        }
+    }
+}

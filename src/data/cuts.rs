@@ -1,0 +1,131 @@
+//! Where features may be split, and how they map to columns of one-byte bins.
+//!
+//! A feature takes as many columns as it needs: none if it is constant, and several if it has more thresholds or
+//! categories than a byte can tell apart.
+
+use super::survey::{self, Summary};
+use super::{Matrix, Schema};
+use crate::error::ensure;
+use crate::{Result, Threads};
+
+/// The bins of a column.
+pub const BINS: usize = 256;
+/// The bin of a missing value, in a column that has any.
+pub const MISSING_BIN: u8 = 255;
+/// In a categorical column, the bin of every category that the column does not list.
+pub const OTHER_BIN: u8 = 254;
+/// Greater values, infinity too, count as this one, so that `f32::MAX` is a threshold above them all.
+pub const LARGEST_VALUE: f32 = f32::MAX.next_down();
+
+/// How a column's bins follow from its feature.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coding {
+    /// The bin is the number of these ascending thresholds at or below the value. Candidate split `b` sends bins
+    /// `0..=b` left, which is `value < thresholds[b]`.
+    Thresholds(Vec<f32>),
+    /// The bin is the position of the value, rounded toward zero, among these ascending category indices, or else
+    /// [`OTHER_BIN`]. Candidate split `b` sends bin `b` right.
+    Categories(Vec<u32>),
+}
+
+/// One column of bins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// The feature that it comes from.
+    pub feature: usize,
+    /// What its bins mean.
+    pub coding: Coding,
+    /// Whether [`MISSING_BIN`] means missing. If not, it is an ordinary bin.
+    pub has_missing: bool,
+}
+
+impl Column {
+    /// The number of candidate splits, at most 255.
+    pub fn candidates(&self) -> usize {
+        match &self.coding {
+            Coding::Thresholds(thresholds) => thresholds.len(),
+            Coding::Categories(categories) => categories.len(),
+        }
+    }
+
+    /// Whether it is split one category against the rest.
+    pub fn is_categorical(&self) -> bool {
+        matches!(self.coding, Coding::Categories(_))
+    }
+}
+
+/// The bin columns of a data set, by ascending feature.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cuts {
+    columns: Vec<Column>,
+}
+
+impl Cuts {
+    /// Weighted quantiles, at most `max_bin` bins a feature. A feature with no more distinct values than that keeps
+    /// every one, however rare.
+    pub fn find(
+        matrix: &Matrix,
+        weights: Option<&[f32]>,
+        schema: &Schema,
+        max_bin: usize,
+        threads: Threads,
+    ) -> Result<Self> {
+        let sample = survey::Sample::choose(matrix.rows(), weights);
+        let mut summaries = match &sample.rows {
+            Some(rows) => sample.summarise(&matrix.select_rows(rows, threads)?, schema, max_bin, threads),
+            None => sample.summarise(matrix, schema, max_bin, threads),
+        };
+        if sample.is_partial {
+            survey::find_the_unseen(matrix, weights, &mut summaries, max_bin, threads);
+        }
+        Ok(Self::from_summaries(summaries, &sample, max_bin))
+    }
+
+    /// Cuts from each feature's ascending thresholds, such as those of XGBoost's `get_quantile_cut()` without the
+    /// lower bound that opens each feature's list. The schema's categorical features ignore theirs.
+    pub fn from_thresholds(thresholds: Vec<Vec<f32>>, schema: &Schema) -> Result<Self> {
+        let mut cuts = Self::default();
+        for (feature, thresholds) in thresholds.into_iter().enumerate() {
+            if let Some(categories) = schema.categories.get(&feature) {
+                cuts.push_categories(feature, &(0..categories.len() as u32).collect::<Vec<_>>());
+                continue;
+            }
+            let valid = thresholds.iter().all(|cut| cut.is_finite()) && thresholds.is_sorted_by(|a, b| a < b);
+            ensure!(valid, Data, "the thresholds of feature {feature} must be finite and ascending");
+            cuts.push_thresholds(feature, &thresholds, true);
+        }
+        Ok(cuts)
+    }
+
+    pub(crate) fn from_summaries(summaries: Vec<Summary>, sample: &survey::Sample, max_bin: usize) -> Self {
+        let mut cuts = Self::default();
+        for (feature, summary) in summaries.into_iter().enumerate() {
+            match summary {
+                Summary::Categorical(categories) => cuts.push_categories(feature, &categories),
+                Summary::Numeric(numeric) => {
+                    let has_missing = numeric.has_missing;
+                    cuts.push_thresholds(feature, &numeric.into_thresholds(sample, max_bin), has_missing);
+                }
+            }
+        }
+        cuts
+    }
+
+    /// The bin columns.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    fn push_thresholds(&mut self, feature: usize, thresholds: &[f32], has_missing: bool) {
+        // No value reaches f32::MAX, so the bin above that threshold is free for missing values.
+        let last_bin_is_free = thresholds.len() == BINS - 1 && thresholds.last() == Some(&f32::MAX);
+        let capacity = if has_missing && !last_bin_is_free { BINS - 2 } else { BINS - 1 };
+        let column = |part: &[f32]| Column { feature, coding: Coding::Thresholds(part.to_vec()), has_missing };
+        self.columns.extend(thresholds.chunks(capacity).map(column));
+    }
+
+    fn push_categories(&mut self, feature: usize, categories: &[u32]) {
+        let column = |part: &[u32]| Column { feature, coding: Coding::Categories(part.to_vec()), has_missing: true };
+        self.columns.extend(categories.chunks(OTHER_BIN.into()).map(column));
+    }
+}

@@ -1,0 +1,200 @@
+//! Feature matrices in whatever layout the caller has, read without a copy.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::error::ensure;
+use crate::memory::try_zeroed;
+use crate::simd::transpose;
+use crate::{Result, Threads};
+
+/// The most rows of a data set: row numbers are 32 bits wide.
+pub const MAX_ROWS: usize = 4_000_000_000;
+/// The most columns of a data set.
+pub const MAX_COLUMNS: usize = 10_000_000;
+
+/// Borrowed or owned numbers of either width. NaN means missing.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Values<'a> {
+    F32(Cow<'a, [f32]>),
+    F64(Cow<'a, [f64]>),
+}
+
+macro_rules! values_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl<'a> From<$source> for Values<'a> {
+            fn from(values: $source) -> Self {
+                Self::$variant(values.into())
+            }
+        }
+    )*};
+}
+values_from!(&'a [f32] => F32, &'a Vec<f32> => F32, Vec<f32> => F32, &'a [f64] => F64, &'a Vec<f64> => F64, Vec<f64> => F64);
+
+impl Values<'_> {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::F32(values) => values.len(),
+            Self::F64(values) => values.len(),
+        }
+    }
+
+    #[inline]
+    fn get(&self, at: usize) -> f32 {
+        match self {
+            Self::F32(values) => values[at],
+            Self::F64(values) => values[at] as f32,
+        }
+    }
+
+    /// Fills `out` from every `stride`-th value, starting at `start`.
+    #[inline]
+    fn read(&self, start: usize, stride: usize, out: &mut [f32]) {
+        match (self, stride) {
+            (Self::F32(values), 1) => out.copy_from_slice(&values[start..][..out.len()]),
+            (Self::F64(values), 1) => out.iter_mut().zip(&values[start..]).for_each(|(to, &from)| *to = from as f32),
+            _ => out.iter_mut().enumerate().for_each(|(at, to)| *to = self.get(start + at * stride)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Layout<'a> {
+    Strided { values: Values<'a>, strides: [usize; 2] },
+    Columns(Vec<Values<'a>>),
+    Sparse { starts: Cow<'a, [u64]>, indices: Cow<'a, [u32]>, values: Values<'a> },
+}
+
+/// Features in host memory, one row for each example. They are compared as f32, as XGBoost compares them.
+#[derive(Clone, Debug)]
+pub struct Matrix<'a> {
+    rows: usize,
+    columns: usize,
+    pub(crate) layout: Layout<'a>,
+}
+
+pub(crate) fn check_shape(rows: usize, columns: usize) -> Result<()> {
+    ensure!(rows <= MAX_ROWS, Data, "there are {rows} rows; the limit is {MAX_ROWS}");
+    ensure!(columns <= MAX_COLUMNS, Data, "there are {columns} columns; the limit is {MAX_COLUMNS}");
+    ensure!(columns > 0, Data, "there are no feature columns");
+    Ok(())
+}
+
+impl<'a> Matrix<'a> {
+    /// Rows of `columns` values, one after another.
+    pub fn row_major(values: impl Into<Values<'a>>, columns: usize) -> Result<Self> {
+        let values = values.into();
+        check_shape(0, columns)?;
+        let cells = values.len();
+        ensure!(cells % columns == 0, Data, "{cells} values do not make whole rows of {columns} columns");
+        Self::strided(values, [cells / columns, columns], [columns, 1])
+    }
+
+    /// A matrix of `shape = [rows, columns]` whose cell (r, c) is `values[r * strides[0] + c * strides[1]]`.
+    pub fn strided(values: impl Into<Values<'a>>, shape: [usize; 2], strides: [usize; 2]) -> Result<Self> {
+        let (values, [rows, columns]) = (values.into(), shape);
+        check_shape(rows, columns)?;
+        let last =
+            rows.saturating_sub(1).saturating_mul(strides[0]).saturating_add((columns - 1).saturating_mul(strides[1]));
+        ensure!(rows == 0 || last < values.len(), Data, "the shape and strides reach past the {} values", values.len());
+        Ok(Self { rows, columns, layout: Layout::Strided { values, strides } })
+    }
+
+    /// One array for each column, as data frames hold them.
+    pub fn from_columns<V: Into<Values<'a>>>(columns: impl IntoIterator<Item = V>) -> Result<Self> {
+        let columns: Vec<Values> = columns.into_iter().map(Into::into).collect();
+        let rows = columns.first().map_or(0, Values::len);
+        check_shape(rows, columns.len())?;
+        ensure!(columns.iter().all(|column| column.len() == rows), Data, "the columns differ in length");
+        Ok(Self { rows, columns: columns.len(), layout: Layout::Columns(columns) })
+    }
+
+    /// Compressed sparse rows: row r holds the entries `starts[r]..starts[r + 1]`, by ascending column.
+    /// An absent cell is 0, as in the dense form of the same matrix; store NaN for a missing one.
+    pub fn sparse(
+        starts: impl Into<Cow<'a, [u64]>>,
+        indices: impl Into<Cow<'a, [u32]>>,
+        values: impl Into<Values<'a>>,
+        columns: usize,
+    ) -> Result<Self> {
+        let (starts, indices, values) = (starts.into(), indices.into(), values.into());
+        let rows = starts.len().saturating_sub(1);
+        check_shape(rows, columns)?;
+        let whole =
+            indices.len() == values.len() && starts.is_sorted() && starts.last() <= Some(&(values.len() as u64));
+        ensure!(whole, Data, "the row starts of the sparse matrix do not fit its entries");
+        for (row, ends) in starts.windows(2).enumerate() {
+            let row_indices = &indices[ends[0] as usize..ends[1] as usize];
+            let valid = row_indices.is_sorted_by(|a, b| a < b) && row_indices.last() < Some(&(columns as u32));
+            ensure!(valid, Data, "row {row} of the sparse matrix has a column index out of order or out of range");
+        }
+        Ok(Self { rows, columns, layout: Layout::Sparse { starts, indices, values } })
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// A dense copy of the given rows, in that order.
+    pub fn select_rows(&self, rows: &[u32], threads: Threads) -> Result<Matrix<'static>> {
+        if let Some(row) = rows.iter().find(|&&row| row as usize >= self.rows) {
+            return Err(crate::Error::Data(format!("row {row} is out of range: there are {} rows", self.rows)));
+        }
+        let mut cells: Vec<f32> = try_zeroed(rows.len() * self.columns)?;
+        threads.for_work(cells.len()).map(cells.chunks_mut(256 * self.columns).zip(rows.chunks(256)), |(out, rows)| {
+            for (out, &row) in out.chunks_mut(self.columns).zip(rows) {
+                self.read_row(row as usize, 0, out);
+            }
+        });
+        Matrix::row_major(cells, self.columns)
+    }
+
+    /// Fills `out` with one row's values from column `first` on.
+    #[inline]
+    pub(crate) fn read_row(&self, row: usize, first: usize, out: &mut [f32]) {
+        match &self.layout {
+            Layout::Strided { values, strides } => values.read(row * strides[0] + first * strides[1], strides[1], out),
+            Layout::Columns(columns) => {
+                out.iter_mut().zip(&columns[first..]).for_each(|(to, from)| *to = from.get(row))
+            }
+            Layout::Sparse { .. } => self.read_block(row..row + 1, first..first + out.len(), out, 1),
+        }
+    }
+
+    /// Copies a block so that each column is contiguous: column number `i` of it starts at `out[i * pitch]`.
+    pub(crate) fn read_block(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], pitch: usize) {
+        let outputs = out.chunks_mut(pitch).map(|column| &mut column[..rows.len()]).zip(columns.clone());
+        match &self.layout {
+            Layout::Strided { values, strides: [stride, 1] } if *stride > 1 => {
+                let (start, shape) = (rows.start * stride + columns.start, [rows.len(), columns.len()]);
+                match values {
+                    Values::F32(values) => transpose::floats(&values[start..], *stride, shape, out, pitch),
+                    Values::F64(values) => transpose::floats(&values[start..], *stride, shape, out, pitch),
+                }
+            }
+            Layout::Strided { values, strides } => {
+                outputs.for_each(|(out, column)| {
+                    values.read(rows.start * strides[0] + column * strides[1], strides[0], out)
+                });
+            }
+            Layout::Columns(all) => outputs.for_each(|(out, column)| all[column].read(rows.start, 1, out)),
+            Layout::Sparse { starts, indices, values } => {
+                outputs.for_each(|(out, _)| out.fill(0.0));
+                for (at, row) in rows.enumerate() {
+                    let (start, end) = (starts[row] as usize, starts[row + 1] as usize);
+                    let skipped = indices[start..end].partition_point(|&index| (index as usize) < columns.start);
+                    for entry in (start + skipped..end).take_while(|&entry| (indices[entry] as usize) < columns.end) {
+                        out[(indices[entry] as usize - columns.start) * pitch + at] = values.get(entry);
+                    }
+                }
+            }
+        }
+    }
+}

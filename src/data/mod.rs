@@ -1,0 +1,17 @@
+//! Data as the user has it, and its binned form.
+
+mod bins;
+mod cuda_array;
+pub mod cuts;
+mod dataset;
+mod matrix;
+mod schema;
+pub(crate) mod survey;
+
+pub use bins::{BinTiles, Bins, TILE, Tile};
+pub use cuda_array::{CudaArray, Element};
+pub use cuts::Cuts;
+pub use dataset::{Dataset, Features};
+pub(crate) use matrix::check_shape;
+pub use matrix::{MAX_COLUMNS, MAX_ROWS, Matrix, Values};
+pub use schema::{Label, Schema};

@@ -1,0 +1,112 @@
+//! The inputs of the loss, and what makes them valid.
+
+use crate::error::ensure;
+use crate::{Error, Result};
+
+/// The largest row weight. With it, no gradient overflows f32.
+pub const MAX_WEIGHT: f32 = 1e18;
+
+/// Margins with their labels and optional weights, all of one length.
+#[derive(Clone, Copy, Debug)]
+pub struct LossRows<'a> {
+    margins: &'a [f32],
+    labels: &'a [f32],
+    weights: Option<&'a [f32]>,
+}
+
+impl<'a> LossRows<'a> {
+    /// Checks the lengths. The kernels check the values as they read them.
+    pub fn new(margins: &'a [f32], labels: &'a [f32], weights: Option<&'a [f32]>) -> Result<Self> {
+        Self::check_lengths(margins.len(), labels.len(), weights.map(<[f32]>::len))?;
+        Ok(Self { margins, labels, weights })
+    }
+
+    pub(crate) fn check_lengths(margins: usize, labels: usize, weights: Option<usize>) -> Result<()> {
+        ensure!(margins == labels, Data, "the lengths differ: there are {margins} margins but {labels} labels");
+        let weights = weights.unwrap_or(labels);
+        ensure!(weights == labels, Data, "the lengths differ: there are {weights} weights but {labels} labels");
+        Ok(())
+    }
+
+    /// The margins.
+    pub fn margins(&self) -> &'a [f32] {
+        self.margins
+    }
+
+    /// The labels.
+    pub fn labels(&self) -> &'a [f32] {
+        self.labels
+    }
+
+    /// The weights, if any.
+    pub fn weights(&self) -> Option<&'a [f32]> {
+        self.weights
+    }
+
+    /// The weight of one row.
+    pub fn weight(&self, row: usize) -> f32 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// The rows in `range`.
+    pub fn slice(&self, range: std::ops::Range<usize>) -> Self {
+        Self {
+            margins: &self.margins[range.clone()],
+            labels: &self.labels[range.clone()],
+            weights: self.weights.map(|weights| &weights[range]),
+        }
+    }
+
+    /// Names the first NaN margin, label outside [0, 1] or weight outside [0, [`MAX_WEIGHT`]].
+    pub fn check(&self) -> Result<()> {
+        Self::check_margins(self.margins)?;
+        check_labels(self.labels, self.weights)
+    }
+
+    pub(crate) fn check_margins(margins: &[f32]) -> Result<()> {
+        match first_outside(margins, f32::NEG_INFINITY, f32::INFINITY) {
+            Some(row) => Err(Error::Data(format!("the margin of row {row} is NaN"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The first value that is NaN or outside the bounds. The first pass has no early exit, so it vectorises.
+fn first_outside(values: &[f32], low: f32, high: f32) -> Option<usize> {
+    let inside = |value: f32| (value >= low) & (value <= high);
+    let all_inside = values.iter().fold(true, |all, &value| all & inside(value));
+    if all_inside { None } else { values.iter().position(|&value| !inside(value)) }
+}
+
+pub(crate) fn check_labels(labels: &[f32], weights: Option<&[f32]>) -> Result<()> {
+    LossRows::check_lengths(labels.len(), labels.len(), weights.map(<[f32]>::len))?;
+    if let Some(row) = first_outside(labels, 0.0, 1.0) {
+        let label = labels[row];
+        ensure!(!label.is_nan(), Data, "the label of row {row} is missing (NaN)");
+        return Err(Error::Data(format!("the label of row {row} is {label}; labels must be from 0 to 1")));
+    }
+    let weights = weights.unwrap_or_default();
+    if let Some(row) = first_outside(weights, 0.0, MAX_WEIGHT) {
+        let weight = weights[row];
+        return Err(Error::Data(format!(
+            "the weight of row {row} is {weight}; weights must not be negative, NaN or above {MAX_WEIGHT:e}"
+        )));
+    }
+    Ok(())
+}
+
+/// The total weight of the negative and of the positive class, both above zero.
+pub(crate) fn class_weights(labels: &[f32], weights: Option<&[f32]>) -> Result<[f64; 2]> {
+    ensure!(!labels.is_empty(), Data, "there are no rows");
+    let (mut negative, mut positive) = (0.0, 0.0);
+    for (row, &label) in labels.iter().enumerate() {
+        let weight = weights.map_or(1.0, |weights| f64::from(weights[row]));
+        negative += weight * (1.0 - f64::from(label));
+        positive += weight * f64::from(label);
+    }
+    ensure!(negative + positive > 0.0, Data, "all weights are zero; at least one must be non-zero");
+    let absent = if positive > 0.0 { "negative" } else { "positive" };
+    let among = if weights.is_some() { " with a weight above zero" } else { "" };
+    ensure!(negative > 0.0 && positive > 0.0, Data, "the labels hold only one class: there is no {absent} row{among}");
+    Ok([negative, positive])
+}

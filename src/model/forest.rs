@@ -1,0 +1,221 @@
+//! Trees, checked and laid out for prediction.
+
+use std::collections::HashMap;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Tree;
+use crate::backend::gpu;
+use crate::data::cuts::LARGEST_VALUE;
+use crate::error::ensure;
+use crate::{Error, Features, Result, Threads};
+
+/// A node of a [`Forest`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Node {
+    /// The feature that it tests; 0 in a leaf.
+    pub feature: u32,
+    /// The bits of an f32 threshold, below which values go left; of a leaf's f32 value; or, for categories, the
+    /// position of its set in [`Forest::sets`].
+    pub payload: u32,
+    /// Its left child, which the right one follows. A leaf names itself.
+    pub left: u32,
+    /// Any of [`Node::LEAF`], [`Node::MISSING_LEFT`] and [`Node::CATEGORICAL`].
+    pub flags: u32,
+}
+
+#[allow(missing_docs)]
+impl Node {
+    pub const LEAF: u32 = 1;
+    pub const MISSING_LEFT: u32 = 2;
+    pub const CATEGORICAL: u32 = 4;
+
+    #[inline(always)]
+    pub fn is(&self, flag: u32) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// The threshold or the leaf's value.
+    #[inline(always)]
+    pub fn value(&self) -> f32 {
+        f32::from_bits(self.payload)
+    }
+}
+
+/// Trees in flat arrays. Every index in them is in range, and every path ends in a leaf.
+#[derive(Clone, Debug, Default)]
+pub struct Forest {
+    nodes: Vec<Node>,
+    roots: Vec<u32>,
+    sets: Vec<u32>,
+    features: usize,
+}
+
+impl Forest {
+    /// Checks and lays out trees over this many features, each scaled by its weight if there are weights.
+    pub fn new(trees: &[Tree], weights: Option<&[f32]>, features: usize) -> Result<Self> {
+        ensure!(
+            weights.is_none_or(|weights| weights.len() == trees.len()),
+            DamagedModel,
+            "the trees and their weights differ in number"
+        );
+        let mut forest = Self { features, ..Self::default() };
+        let mut reach = 0.0;
+        for (index, tree) in trees.iter().enumerate() {
+            let damaged = |problem| Error::DamagedModel(format!("tree {index} has {problem}"));
+            reach += forest.push(tree, weights.map_or(1.0, |weights| weights[index])).map_err(damaged)?;
+        }
+        ensure!(reach < f32::MAX, DamagedModel, "its leaves add up to more than a margin can hold");
+        Ok(forest)
+    }
+
+    /// Appends a tree level by level, and returns the size of its largest leaf.
+    fn push(&mut self, tree: &Tree, weight: f32) -> Result<f32, &'static str> {
+        let count = tree.left_children.len();
+        let lengths = [
+            tree.right_children.len(),
+            tree.parents.len(),
+            tree.split_conditions.len(),
+            tree.split_indices.len(),
+            tree.split_type.len(),
+            tree.default_left.len(),
+            tree.loss_changes.len(),
+            tree.sum_hessian.len(),
+            tree.base_weights.len(),
+        ];
+        let stated = tree.tree_param["num_nodes"].as_str().and_then(|text| text.parse().ok());
+        if count == 0 || lengths != [count; 9] || stated != Some(count) {
+            return Err("arrays of unequal length, or no nodes");
+        }
+        let root = self.nodes.len();
+        if root + count > i32::MAX as usize {
+            return Err("too many nodes");
+        }
+        self.roots.push(root as u32);
+        let set_of: HashMap<u32, usize> = tree.categories_nodes.iter().copied().zip(0..).collect();
+        let (mut order, mut seen, mut largest, mut listed) = (vec![0], vec![false; count], 0.0_f32, 0);
+        seen[0] = true;
+        while let Some(&at) = order.get(self.nodes.len() - root) {
+            let (children, condition) = ([tree.left_children[at], tree.right_children[at]], tree.split_conditions[at]);
+            if children == [-1; 2] {
+                let value = condition * weight;
+                largest = if value.is_finite() { largest.max(value.abs()) } else { f32::INFINITY };
+                self.nodes.push(Node {
+                    feature: 0,
+                    payload: value.to_bits(),
+                    left: self.nodes.len() as u32,
+                    flags: Node::LEAF,
+                });
+                continue;
+            }
+            let flags = if tree.default_left[at] != 0 { Node::MISSING_LEFT } else { 0 };
+            let mut node = Node {
+                feature: tree.split_indices[at],
+                payload: condition.to_bits(),
+                left: (root + order.len()) as u32,
+                flags,
+            };
+            if node.feature as usize >= self.features {
+                return Err("a feature index out of range");
+            }
+            for child in children {
+                let seen = seen.get_mut(child as usize).ok_or("a child index out of range")?;
+                if std::mem::replace(seen, true) {
+                    return Err("a cycle, or a node with two parents");
+                }
+                order.push(child as usize);
+            }
+            if tree.split_type[at] != 0 {
+                let set = set_of
+                    .get(&(at as u32))
+                    .and_then(|&set| category_set(tree, set))
+                    .ok_or("a category index out of range")?;
+                listed += set.len();
+                if listed > tree.categories.len() {
+                    return Err("category sets that overlap");
+                }
+                (node.payload, node.flags) = (self.sets.len() as u32, flags | Node::CATEGORICAL);
+                self.sets.push(set.len() as u32);
+                self.sets.extend(set);
+                self.sets[node.payload as usize + 1..].sort_unstable();
+            } else if !condition.is_finite() {
+                return Err("a threshold that is not finite");
+            }
+            self.nodes.push(node);
+        }
+        Ok(largest)
+    }
+
+    /// The nodes of all trees, each tree level by level.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The first node of each tree.
+    pub fn roots(&self) -> &[u32] {
+        &self.roots
+    }
+
+    /// For each categorical split, a count and then that many ascending categories, which go right.
+    pub fn sets(&self) -> &[u32] {
+        &self.sets
+    }
+
+    /// The categories that a categorical node sends right.
+    pub(super) fn set(&self, node: &Node) -> &[u32] {
+        let at = node.payload as usize;
+        &self.sets[at + 1..][..self.sets[at] as usize]
+    }
+
+    /// Whether a value goes right at a node that is not a leaf.
+    #[inline(always)]
+    pub fn goes_right(&self, node: &Node, value: f32) -> bool {
+        if value.is_nan() {
+            !node.is(Node::MISSING_LEFT)
+        } else if node.is(Node::CATEGORICAL) {
+            value >= 0.0 && self.set(node).binary_search(&(value as u32)).is_ok()
+        } else {
+            value.min(LARGEST_VALUE) >= node.value()
+        }
+    }
+
+    /// Adds every tree's output to the margins, one tree after another, on the device that holds the features.
+    pub fn add_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
+        super::check_columns(features.columns(), self.features)?;
+        ensure!(
+            features.rows() == margins.len(),
+            Data,
+            "the lengths differ: {} rows, {} margins",
+            features.rows(),
+            margins.len()
+        );
+        match features {
+            Features::Host(matrix) => {
+                let _ = threads;
+                let mut row = vec![0.0; self.features];
+                for (at, margin) in margins.iter_mut().enumerate() {
+                    matrix.read_row(at, 0, &mut row);
+                    *margin = self.add_row(&row, *margin);
+                }
+                Ok(())
+            }
+            Features::Cuda(array) => gpu::add_margins(self, array, margins),
+        }
+    }
+
+    pub(super) fn add_row(&self, row: &[f32], margin: f32) -> f32 {
+        self.roots.iter().fold(margin, |margin, &root| {
+            let mut node = &self.nodes[root as usize];
+            while !node.is(Node::LEAF) {
+                node = &self.nodes[node.left as usize + usize::from(self.goes_right(node, row[node.feature as usize]))];
+            }
+            margin + node.value()
+        })
+    }
+}
+
+fn category_set(tree: &Tree, set: usize) -> Option<&[u32]> {
+    let (start, size) = (*tree.categories_segments.get(set)?, *tree.categories_sizes.get(set)?);
+    tree.categories.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?)
+}

@@ -1,0 +1,47 @@
+//! Prediction from XGBoost's `gblinear` models.
+
+use crate::error::ensure;
+use crate::{Error, Features, Result, Threads};
+
+#[derive(Clone, Debug)]
+pub(super) struct Linear {
+    weights: Vec<f32>,
+    bias: f32,
+}
+
+impl Linear {
+    pub fn new(weights: &[f32], features: usize) -> Result<Self> {
+        ensure!(
+            weights.len() == features + 1,
+            DamagedModel,
+            "it has {} weights for {features} features",
+            weights.len()
+        );
+        ensure!(weights.iter().all(|weight| weight.is_finite()), DamagedModel, "a weight is not finite");
+        Ok(Self { weights: weights[..features].to_vec(), bias: weights[features] })
+    }
+
+    pub fn add_row(&self, row: &[f32], margin: f32) -> Result<f32> {
+        let terms = row.iter().zip(&self.weights).filter(|(value, _)| !value.is_nan());
+        let margin = terms.fold(margin + self.bias, |sum, (value, weight)| sum + value * weight);
+        ensure!(margin.is_finite(), Data, "a feature is infinite or too large for a linear model");
+        Ok(margin)
+    }
+
+    pub fn add_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
+        const ROWS: usize = 1024;
+        super::check_columns(features.columns(), self.weights.len())?;
+        let Features::Host(matrix) = features else {
+            return Err(Error::Data("a gblinear model predicts only from features in host memory".into()));
+        };
+        let (threads, scratch) =
+            (threads.for_work(margins.len() * self.weights.len()), || vec![0.0; self.weights.len()]);
+        let results = threads.map_with(margins.chunks_mut(ROWS).enumerate(), scratch, |row, (chunk, margins)| {
+            margins.iter_mut().enumerate().try_for_each(|(at, margin)| {
+                matrix.read_row(chunk * ROWS + at, 0, row);
+                self.add_row(row, *margin).map(|sum| *margin = sum)
+            })
+        });
+        results.into_iter().collect()
+    }
+}

@@ -1,0 +1,277 @@
+//! Trained models: XGBoost's JSON with our attributes, and prediction from it.
+
+mod document;
+mod forest;
+mod linear;
+mod tree;
+
+use std::io::Read;
+use std::path::Path;
+
+pub(crate) use document::Document;
+pub use forest::{Forest, Node};
+use serde::{Deserialize, Serialize};
+pub use tree::Tree;
+
+use crate::error::ensure;
+use crate::{Backend, Error, Features, Loss, Result, Schema, Threads};
+
+/// The largest model file.
+pub const MAX_MODEL_BYTES: u64 = 4 << 30;
+
+/// The XGBoost attribute that holds [`Attributes`] as JSON.
+const ATTRIBUTE: &str = "focalboost";
+/// The version of [`Attributes`].
+const FORMAT_VERSION: u32 = 1;
+
+/// What XGBoost's format has no place for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Attributes {
+    format_version: u32,
+    focal_gamma: f64,
+    imbalance_alpha: f64,
+    schema: Schema,
+    threshold: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+enum Predictor {
+    Trees(Forest),
+    Linear(linear::Linear),
+}
+
+/// How the importance of a feature is measured, with XGBoost's meanings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Importance {
+    /// The mean gain of its splits.
+    Gain,
+    /// The total gain of its splits.
+    #[default]
+    TotalGain,
+    /// The number of its splits.
+    Weight,
+    /// The mean sum of hessians at its splits.
+    Cover,
+    /// The total sum of hessians at its splits.
+    TotalCover,
+}
+
+/// A trained classifier. Saved, it is an ordinary XGBoost model.
+#[derive(Clone, Debug)]
+pub struct Model {
+    document: Document,
+    attributes: Attributes,
+    loss: Loss,
+    base_margin: f32,
+    features: usize,
+    predictor: Predictor,
+    threads: Threads,
+}
+
+impl Model {
+    pub(crate) fn from_training(mut document: Document, loss: Loss, base_score: f32, schema: Schema) -> Result<Self> {
+        let features: usize = document.number("num_feature")?;
+        let learner = &mut document.learner;
+        // Without brackets: XGBoost 2.1 silently misreads the bracketed form of later versions.
+        learner.learner_model_param.insert("base_score".into(), format!("{base_score:E}"));
+        learner.gradient_booster.nest_dropout();
+        // XGBoost's Python package refuses data with other names than these, and data whose names repeat or hold []<.
+        let distinct =
+            |names: &Vec<String>| names.iter().collect::<std::collections::HashSet<_>>().len() == names.len();
+        let usable = |names: &Vec<String>| distinct(names) && !names.iter().any(|name| name.contains(['[', ']', '<']));
+        learner.feature_names = schema.feature_names.clone().filter(usable).unwrap_or_default();
+        let kind = |feature| if schema.categories.contains_key(&feature) { "c" } else { "float" }.to_owned();
+        learner.feature_types = (0..if schema.categories.is_empty() { 0 } else { features }).map(kind).collect();
+        let (focal_gamma, imbalance_alpha) = (loss.focal_gamma(), loss.imbalance_alpha());
+        Self::new(
+            document,
+            Attributes { format_version: FORMAT_VERSION, focal_gamma, imbalance_alpha, schema, threshold: None },
+        )
+    }
+
+    fn new(document: Document, attributes: Attributes) -> Result<Self> {
+        let damaged = |error: Error| Error::DamagedModel(error.to_string());
+        let (features, base_score): (usize, f32) = (document.number("num_feature")?, document.number("base_score")?);
+        crate::data::check_shape(0, features).map_err(damaged)?;
+        attributes.schema.check(features).map_err(damaged)?;
+        ensure!(base_score > 0.0 && base_score < 1.0, DamagedModel, "base_score is {base_score}, not a probability");
+        let is_binary =
+            document.learner.objective["name"] == "binary:logistic" && document.number::<u32>("num_class")? <= 1;
+        ensure!(is_binary && document.number::<u32>("num_target")? == 1, DamagedModel, "it is not a binary classifier");
+        let booster = &document.learner.gradient_booster;
+        let predictor = match (booster.trees(), booster.linear_weights()) {
+            (Some(trees), _) => Predictor::Trees(Forest::new(trees, booster.tree_weights(), features)?),
+            (_, Some(weights)) => Predictor::Linear(linear::Linear::new(weights, features)?),
+            _ => return Err(Error::DamagedModel("it has neither trees nor weights".into())),
+        };
+        let loss = Loss::new(attributes.focal_gamma, attributes.imbalance_alpha).map_err(damaged)?;
+        let base_margin = crate::loss::base_margin(crate::loss::clamp_base_score(base_score.into()));
+        let threshold = attributes.threshold;
+        let mut model = Self { document, attributes, loss, base_margin, features, predictor, threads: Threads::all() };
+        model.set_threshold(threshold).map_err(damaged)?;
+        Ok(model)
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote, also after XGBoost has loaded and saved it again.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format_version: u32,
+        }
+        let document = Document::parse(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
+        let Some(text) = document.learner.attributes.get(ATTRIBUTE) else {
+            return Err(Error::DamagedModel(format!("it lacks the {ATTRIBUTE:?} attribute that names its loss")));
+        };
+        let damaged = |error| Error::DamagedModel(format!("its {ATTRIBUTE:?} attribute cannot be read: {error}"));
+        let version = serde_json::from_str::<Version>(text).map_err(damaged)?.format_version;
+        ensure!(
+            version <= FORMAT_VERSION,
+            Data,
+            "the model has format version {version}, which needs a newer focalboost"
+        );
+        let attributes = serde_json::from_str(text).map_err(damaged)?;
+        Self::new(document, attributes)
+    }
+
+    /// The model in XGBoost's JSON format.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(&self.document).expect("every key is a string")
+    }
+
+    /// Reads a model file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file = std::fs::File::open(path).map_err(Error::io(path))?;
+        let size = file.metadata().map_err(Error::io(path))?.len();
+        ensure!(size <= MAX_MODEL_BYTES, Data, "{} is larger than the limit for a model, 4 GiB", path.display());
+        let mut json = Vec::new();
+        file.take(MAX_MODEL_BYTES).read_to_end(&mut json).map_err(Error::io(path))?;
+        Self::from_json(&json)
+    }
+
+    /// Writes a model file. If that fails, a file that was there is still whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let json = self.to_json();
+        ensure!(json.len() as u64 <= MAX_MODEL_BYTES, Data, "the model is larger than the limit, 4 GiB");
+        crate::files::write_atomically(path.as_ref(), &json)
+    }
+
+    /// The loss that it was trained on, with `scale_pos_weight` in its alpha.
+    pub fn loss(&self) -> Loss {
+        self.loss
+    }
+
+    /// Its feature names, categories and classes.
+    pub fn schema(&self) -> &Schema {
+        &self.attributes.schema
+    }
+
+    /// The number of features.
+    pub fn features(&self) -> usize {
+        self.features
+    }
+
+    /// Its trees; none if it is linear.
+    pub fn trees(&self) -> &[Tree] {
+        self.document.learner.gradient_booster.trees().unwrap_or_default()
+    }
+
+    /// Its trees laid out for prediction, unless it is linear.
+    pub fn forest(&self) -> Option<&Forest> {
+        match &self.predictor {
+            Predictor::Trees(forest) => Some(forest),
+            Predictor::Linear(_) => None,
+        }
+    }
+
+    /// The margin before the first tree.
+    pub fn base_margin(&self) -> f32 {
+        self.base_margin
+    }
+
+    /// The stored probability from which a row is called positive, if any.
+    pub fn threshold(&self) -> Option<f64> {
+        self.attributes.threshold
+    }
+
+    /// Stores or removes the threshold.
+    pub fn set_threshold(&mut self, threshold: Option<f64>) -> Result<()> {
+        if let Some(threshold) = threshold {
+            ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
+        }
+        self.attributes.threshold = threshold;
+        let text = serde_json::to_string(&self.attributes).expect("every key is a string or an integer");
+        self.document.learner.attributes.insert(ATTRIBUTE.into(), text);
+        Ok(())
+    }
+
+    /// Whether a row of this probability is called positive: from the stored threshold on, or else above one half.
+    pub fn is_positive(&self, probability: f32) -> bool {
+        crate::metrics::is_positive(probability, self.threshold())
+    }
+
+    /// Sets the threads that prediction uses. By default there is one for each core.
+    pub fn set_threads(&mut self, threads: Threads) {
+        self.threads = threads;
+    }
+
+    /// Each row's margin: what plain XGBoost gives with `output_margin`.
+    pub fn margins(&self, features: &Features) -> Result<Vec<f32>> {
+        let mut margins = vec![self.base_margin; features.rows()];
+        match &self.predictor {
+            Predictor::Trees(forest) => forest.add_margins(features, &mut margins, self.threads)?,
+            Predictor::Linear(linear) => linear.add_margins(features, &mut margins, self.threads)?,
+        }
+        Ok(margins)
+    }
+
+    /// Each row's probability of the positive class, with the focal distortion undone.
+    pub fn probabilities(&self, features: &Features) -> Result<Vec<f32>> {
+        let margins = self.margins(features)?;
+        let mut probabilities = vec![0.0; margins.len()];
+        Backend::cpu().with_threads(self.threads).probabilities(&self.loss, &margins, &mut probabilities)?;
+        Ok(probabilities)
+    }
+
+    /// One row's margin, with no allocation and no threads.
+    pub fn margin_of_row(&self, row: &[f32]) -> Result<f32> {
+        check_columns(row.len(), self.features)?;
+        match &self.predictor {
+            Predictor::Trees(forest) => Ok(forest.add_row(row, self.base_margin)),
+            Predictor::Linear(linear) => linear.add_row(row, self.base_margin),
+        }
+    }
+
+    /// Each feature's share of the importance; all zero if none is used. A linear model gives its weights' sizes.
+    pub fn importances(&self, kind: Importance) -> Vec<f64> {
+        let (mut totals, mut counts) = (vec![0.0; self.features], vec![0.0_f64; self.features]);
+        for tree in self.trees() {
+            for at in tree.branches() {
+                counts[tree.split_indices[at] as usize] += 1.0;
+                totals[tree.split_indices[at] as usize] += f64::from(match kind {
+                    Importance::Gain | Importance::TotalGain => tree.loss_changes[at],
+                    Importance::Cover | Importance::TotalCover => tree.sum_hessian[at],
+                    Importance::Weight => 1.0,
+                });
+            }
+        }
+        if matches!(kind, Importance::Gain | Importance::Cover) {
+            totals.iter_mut().zip(counts).for_each(|(total, count)| *total /= count.max(1.0));
+        }
+        let weights = self.document.learner.gradient_booster.linear_weights().unwrap_or_default();
+        totals.iter_mut().zip(weights).for_each(|(total, weight)| *total = weight.abs().into());
+        let sum = totals.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        totals.iter().map(|total| total / sum).collect()
+    }
+
+    /// Whether it has trees and none of them splits.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.forest().is_some_and(|forest| forest.nodes().len() == forest.roots().len())
+    }
+}
+
+fn check_columns(columns: usize, expected: usize) -> Result<()> {
+    ensure!(columns == expected, Data, "there are {columns} features, but the model was trained on {expected}");
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! One tree, as XGBoost's JSON holds it: an array for each property of the nodes.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::backend::{GrownNode, SplitRules};
+use crate::data::Cuts;
+use crate::data::cuts::Coding;
+
+/// A tree in XGBoost's format. A leaf has the child -1, and its value in `split_conditions`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Tree {
+    pub base_weights: Vec<f32>,
+    /// The categories that go right, for all categorical splits.
+    pub categories: Vec<u32>,
+    pub categories_nodes: Vec<u32>,
+    pub categories_segments: Vec<u64>,
+    pub categories_sizes: Vec<u64>,
+    pub default_left: Vec<u8>,
+    pub id: usize,
+    pub left_children: Vec<i32>,
+    pub loss_changes: Vec<f32>,
+    pub parents: Vec<i32>,
+    pub right_children: Vec<i32>,
+    pub split_conditions: Vec<f32>,
+    pub split_indices: Vec<u32>,
+    pub split_type: Vec<u8>,
+    pub sum_hessian: Vec<f32>,
+    pub tree_param: Value,
+}
+
+/// JSON has no infinity.
+fn finite(value: f64) -> f32 {
+    (value as f32).clamp(f32::MIN, f32::MAX)
+}
+
+impl Tree {
+    pub(crate) fn from_grown(id: usize, nodes: &[GrownNode], cuts: &Cuts, features: usize, rules: &SplitRules) -> Self {
+        let count = nodes.len();
+        let mut tree = Self {
+            base_weights: vec![0.0; count],
+            default_left: vec![0; count],
+            id,
+            left_children: vec![-1; count],
+            loss_changes: vec![0.0; count],
+            parents: vec![i32::MAX; count],
+            right_children: vec![-1; count],
+            split_conditions: vec![0.0; count],
+            split_indices: vec![0; count],
+            split_type: vec![0; count],
+            sum_hessian: vec![0.0; count],
+            tree_param: json!({
+                "num_deleted": "0",
+                "num_feature": features.to_string(),
+                "num_nodes": count.to_string(),
+                "size_leaf_vector": "1",
+            }),
+            ..Self::default()
+        };
+        let mut totals = vec![[0.0; 2]; count];
+        for (at, node) in nodes.iter().enumerate().rev() {
+            totals[at] = match *node {
+                GrownNode::Leaf { sums, .. } => sums,
+                GrownNode::Branch { left, .. } => {
+                    [0, 1].map(|part| totals[left as usize][part] + totals[left as usize + 1][part])
+                }
+            };
+            tree.base_weights[at] = finite(rules.weight(totals[at]));
+            tree.sum_hessian[at] = finite(totals[at][1]);
+        }
+        for (at, node) in nodes.iter().enumerate() {
+            let (split, left) = match *node {
+                GrownNode::Leaf { value, .. } => {
+                    (tree.split_conditions[at], tree.base_weights[at]) = (value, value);
+                    continue;
+                }
+                GrownNode::Branch { split, left } => (split, left as usize),
+            };
+            let column = &cuts.columns()[split.column as usize];
+            (tree.left_children[at], tree.right_children[at]) = (left as i32, left as i32 + 1);
+            tree.parents[left..left + 2].fill(at as i32);
+            tree.default_left[at] = split.missing_left.into();
+            tree.loss_changes[at] = finite(split.gain);
+            tree.split_indices[at] = column.feature as u32;
+            match &column.coding {
+                Coding::Thresholds(thresholds) => tree.split_conditions[at] = thresholds[usize::from(split.bin)],
+                Coding::Categories(categories) => {
+                    tree.split_type[at] = 1;
+                    tree.categories_nodes.push(at as u32);
+                    tree.categories_segments.push(tree.categories.len() as u64);
+                    tree.categories_sizes.push(1);
+                    tree.categories.push(categories[usize::from(split.bin)]);
+                }
+            }
+        }
+        tree
+    }
+
+    /// The indices of the nodes that split, from the root down. Pruning can leave others that nothing reaches.
+    pub(super) fn branches(&self) -> Vec<usize> {
+        let (mut open, mut branches) = (vec![0], Vec::new());
+        while let Some(at) = open.pop() {
+            if self.left_children[at] >= 0 {
+                open.extend([self.right_children[at] as usize, self.left_children[at] as usize]);
+                branches.push(at);
+            }
+        }
+        branches
+    }
+}

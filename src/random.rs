@@ -1,0 +1,43 @@
+//! Counter-based random numbers: the same on every device and at any thread count.
+
+/// Odd constants of the hash, which the kernels and shaders share.
+pub(crate) const MULTIPLIERS: [u32; 3] = [0x9E37_79B9, 0x7FEB_352D, 0x846C_A68B];
+
+/// 32 well-mixed bits for item `index` of the sequence `seed`.
+#[inline(always)]
+pub fn hash(seed: u32, index: u32) -> u32 {
+    let mut x = index.wrapping_mul(MULTIPLIERS[0]).wrapping_add(seed);
+    x = (x ^ (x >> 16)).wrapping_mul(MULTIPLIERS[1]);
+    x = (x ^ (x >> 15)).wrapping_mul(MULTIPLIERS[2]);
+    x ^ (x >> 16)
+}
+
+/// A uniform draw from [0, 1), in steps of 2^-24.
+#[inline(always)]
+pub fn uniform(seed: u32, index: u32) -> f32 {
+    (hash(seed, index) >> 8) as f32 / 16_777_216.0
+}
+
+/// The seed of sequence number `stream` under a user's `random_state`.
+pub fn seed(random_state: u64, stream: u32) -> u32 {
+    hash(hash(hash(1, (random_state >> 32) as u32), random_state as u32), stream)
+}
+
+/// `0..count` in a random order.
+pub fn permutation(seed: u32, count: usize) -> Vec<u32> {
+    let mut order: Vec<u32> = (0..count as u32).collect();
+    for last in (1..count).rev() {
+        order.swap(last, ((u64::from(hash(seed, last as u32)) * (last as u64 + 1)) >> 32) as usize);
+    }
+    order
+}
+
+/// `wanted` ascending positions in `0..count` (all, if there are fewer): one at random from each equal stretch, so
+/// that neither sorted nor periodic data misleads.
+pub fn spread(seed: u32, count: usize, wanted: usize) -> impl ExactSizeIterator<Item = usize> {
+    let wanted = wanted.min(count);
+    (0..wanted).map(move |at| {
+        let (start, end) = (at * count / wanted, (at + 1) * count / wanted);
+        start + hash(seed, at as u32) as usize % (end - start)
+    })
+}

@@ -1,0 +1,276 @@
+//! The training parameters, and what makes them valid.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::sampling::Sampling;
+use crate::backend::SplitRules;
+use crate::error::ensure;
+use crate::{Device, Error, Hessian, Loss, Result, Threads};
+
+/// The deepest tree of the native engine.
+pub const MAX_DEPTH: usize = 32;
+/// The most bins a feature has in the native engine.
+pub const MAX_BIN: usize = 4096;
+
+/// Who grows the trees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    /// focalboost's own kernels.
+    #[default]
+    Native,
+    /// XGBoost, from focalboost's gradients.
+    Xgboost,
+}
+
+/// How `subsample` chooses rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
+#[serde(rename_all = "snake_case")]
+pub enum SamplingMethod {
+    /// Every row has the same chance.
+    #[default]
+    Uniform,
+    /// A row's chance grows with its gradient, and its gradient is scaled to stay unbiased.
+    GradientBased,
+}
+
+/// Everything that decides a fit. Apart from the loss, the names and meanings are XGBoost's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Params {
+    /// How strongly well-classified rows are discounted; 0 is plain cross-entropy.
+    pub focal_gamma: f64,
+    /// The weight of the positive class.
+    pub imbalance_alpha: f64,
+    /// Which second derivative of the loss is used.
+    pub hessian: Hessian,
+    /// The number of boosting rounds.
+    pub n_estimators: usize,
+    /// The factor on every leaf value.
+    pub learning_rate: f64,
+    /// The most splits from the root to a leaf.
+    pub max_depth: usize,
+    /// The least sum of hessians in a child.
+    pub min_child_weight: f64,
+    /// L2 regularisation of leaf values.
+    pub reg_lambda: f64,
+    /// L1 regularisation of leaf values.
+    pub reg_alpha: f64,
+    /// The least gain of a split.
+    pub gamma: f64,
+    /// The largest leaf value before the learning rate; 0 is no limit.
+    pub max_delta_step: f64,
+    /// The most bins of a numeric feature.
+    pub max_bin: usize,
+    /// The share of rows that each tree is grown on.
+    pub subsample: f64,
+    /// How those rows are chosen.
+    pub sampling_method: SamplingMethod,
+    /// The share of features that each tree may split on.
+    pub colsample_bytree: f64,
+    /// A second factor on the positive class; it multiplies `imbalance_alpha`.
+    pub scale_pos_weight: f64,
+    /// The sigmoid of the starting margin. By default, the start is the constant margin of least loss.
+    pub base_score: Option<f64>,
+    /// Stop after this many rounds without progress in the last metric on the last evaluation set.
+    pub early_stopping_rounds: Option<usize>,
+    /// The metrics to compute on the evaluation sets. By default, the training loss.
+    pub eval_metric: Vec<String>,
+    /// Who grows the trees.
+    pub engine: Engine,
+    /// Where to compute.
+    pub device: Device,
+    /// XGBoost's tree method. `gpu_hist` means `hist` on `cuda`.
+    pub tree_method: String,
+    /// The number of threads. By default, one for each core.
+    pub n_jobs: Option<i32>,
+    /// The seed of all sampling.
+    pub random_state: u64,
+    /// Further XGBoost parameters. One that also stands above, under any of its names, replaces the value there.
+    pub xgboost_params: BTreeMap<String, Value>,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self {
+            focal_gamma: 2.0,
+            imbalance_alpha: 1.0,
+            hessian: Hessian::Safe,
+            n_estimators: 100,
+            learning_rate: 0.1,
+            max_depth: 6,
+            min_child_weight: 1.0,
+            reg_lambda: 1.0,
+            reg_alpha: 0.0,
+            gamma: 0.0,
+            max_delta_step: 0.0,
+            max_bin: 256,
+            subsample: 1.0,
+            sampling_method: SamplingMethod::Uniform,
+            colsample_bytree: 1.0,
+            scale_pos_weight: 1.0,
+            base_score: None,
+            early_stopping_rounds: None,
+            eval_metric: Vec::new(),
+            engine: Engine::Native,
+            device: Device::Auto,
+            tree_method: "hist".into(),
+            n_jobs: None,
+            random_state: 0,
+            xgboost_params: BTreeMap::new(),
+        }
+    }
+}
+
+impl Params {
+    /// Sets one parameter by its name. The error names a parameter that is unknown or a value of the wrong kind.
+    pub fn set(&mut self, name: &str, value: Value) -> Result<()> {
+        let mut all = self.to_map();
+        ensure!(all.contains_key(name), Parameter, "there is no parameter {name:?}");
+        let problem = |error| Error::Parameter(format!("{name} cannot be {value}: {error}"));
+        let listed =
+            if name == "eval_metric" && value.is_string() { Value::Array(vec![value.clone()]) } else { value.clone() };
+        all.insert(name.into(), listed);
+        *self = serde_json::from_value(all.into()).map_err(problem)?;
+        Ok(())
+    }
+
+    /// Every parameter by its name.
+    pub fn to_map(&self) -> serde_json::Map<String, Value> {
+        match serde_json::to_value(self) {
+            Ok(Value::Object(all)) => all,
+            _ => unreachable!("a struct with named fields is an object"),
+        }
+    }
+
+    /// The parameters as they take effect, checked: with ours taken out of `xgboost_params`, and `gpu_hist` spelt out.
+    pub fn resolved(&self) -> Result<Self> {
+        // NaN would not survive the trip through `set`.
+        self.check_ranges()?;
+        let mut params = Self { xgboost_params: BTreeMap::new(), ..self.clone() };
+        for (given, value) in &self.xgboost_params {
+            let name = match given.as_str() {
+                "eta" => "learning_rate",
+                "lambda" => "reg_lambda",
+                "alpha" => "reg_alpha",
+                "min_split_loss" => "gamma",
+                "nthread" => "n_jobs",
+                "seed" => "random_state",
+                name => name,
+            };
+            match (name, value.as_str()) {
+                ("objective", Some("binary:logistic")) | ("booster", Some("gbtree")) => {}
+                ("objective", _) => {
+                    return Err(Error::Parameter(
+                        "objective cannot be set: choose the loss with focal_gamma and imbalance_alpha".into(),
+                    ));
+                }
+                _ if params.to_map().contains_key(name) => params.set(name, value.clone())?,
+                _ => drop(params.xgboost_params.insert(given.clone(), value.clone())),
+            }
+        }
+        if params.tree_method == "gpu_hist" {
+            params.tree_method = "hist".into();
+            ensure!(
+                !matches!(params.device, Device::Cpu | Device::Wgpu),
+                Parameter,
+                "tree_method gpu_hist means device cuda, not {}",
+                params.device
+            );
+            params.device = if params.device == Device::Auto { Device::Cuda(0) } else { params.device };
+        }
+        params.check_ranges()?;
+        if params.engine == Engine::Native {
+            params.check_native()?;
+        }
+        Ok(params)
+    }
+
+    fn check_ranges(&self) -> Result<()> {
+        for (name, value) in [
+            ("learning_rate", self.learning_rate),
+            ("min_child_weight", self.min_child_weight),
+            ("reg_lambda", self.reg_lambda),
+            ("reg_alpha", self.reg_alpha),
+            ("gamma", self.gamma),
+            ("max_delta_step", self.max_delta_step),
+        ] {
+            ensure!(
+                (0.0..=f32::MAX.into()).contains(&value),
+                Parameter,
+                "{name} must be finite and not negative, not {value}"
+            );
+        }
+        for (name, value) in [("subsample", self.subsample), ("colsample_bytree", self.colsample_bytree)] {
+            ensure!(value > 0.0 && value <= 1.0, Parameter, "{name} must be above 0 and at most 1, not {value}");
+        }
+        if let Some(score) = self.base_score {
+            ensure!(score > 0.0 && score < 1.0, Parameter, "base_score must be between 0 and 1, not {score}");
+        }
+        ensure!(
+            (1..=1_000_000).contains(&self.n_estimators),
+            Parameter,
+            "n_estimators must be from 1 to 1,000,000, not {}",
+            self.n_estimators
+        );
+        ensure!(self.max_bin >= 2, Parameter, "max_bin must be at least 2, not {}", self.max_bin);
+        ensure!(self.early_stopping_rounds != Some(0), Parameter, "early_stopping_rounds must be at least 1");
+        self.loss().map(drop)
+    }
+
+    fn check_native(&self) -> Result<()> {
+        let lacks = |what: String| {
+            Err(Error::Parameter(format!(
+                "the native engine has no {what}; for XGBoost's own parameters use engine=\"xgboost\""
+            )))
+        };
+        if let Some(name) = self.xgboost_params.keys().next() {
+            lacks(format!("parameter {name:?}"))
+        } else if !["hist", "auto"].contains(&self.tree_method.as_str()) {
+            lacks(format!("tree_method {:?}", self.tree_method))
+        } else if !(1..=MAX_DEPTH).contains(&self.max_depth) {
+            lacks(format!("max_depth {}, only 1 to {MAX_DEPTH}", self.max_depth))
+        } else if self.max_bin > MAX_BIN {
+            lacks(format!("max_bin above {MAX_BIN}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The loss that these parameters train on.
+    pub fn loss(&self) -> Result<Loss> {
+        let (alpha, scale) =
+            (Loss::new(self.focal_gamma, self.imbalance_alpha)?.imbalance_alpha(), self.scale_pos_weight);
+        let problem = |_| {
+            Error::Parameter(format!(
+                "scale_pos_weight must be positive, and times imbalance_alpha from 1e-9 to 1e9, not {scale}"
+            ))
+        };
+        Ok(Loss::new(self.focal_gamma, alpha * scale).map_err(problem)?.with_hessian(self.hessian))
+    }
+
+    /// The threads that `n_jobs` asks for.
+    pub fn threads(&self) -> Threads {
+        Threads::from_jobs(self.n_jobs)
+    }
+
+    /// The regularisation, as the backends take it.
+    pub fn split_rules(&self) -> SplitRules {
+        let Self { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, .. } = *self;
+        SplitRules { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate }
+    }
+
+    /// The row sampling, as the backends take it.
+    pub fn sampling(&self) -> Sampling {
+        match self.sampling_method {
+            _ if self.subsample >= 1.0 => Sampling::All,
+            SamplingMethod::Uniform => Sampling::Uniform(self.subsample as f32),
+            SamplingMethod::GradientBased => Sampling::GradientBased(self.subsample as f32),
+        }
+    }
+}
