@@ -1,6 +1,6 @@
 //! The kernels, on each kind of device. Backends know nothing of rounds, models or files.
 
-pub(crate) mod cpu;
+mod cpu;
 mod device;
 mod fixed;
 pub mod gpu;
@@ -9,7 +9,7 @@ mod reference;
 mod split;
 mod workspace;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 pub use device::{Device, Work};
 pub use fixed::{FixedPair, Scale, Sums};
@@ -84,12 +84,13 @@ impl Backend {
 
     /// The CPU at its best SIMD level.
     pub fn cpu() -> Self {
-        Self::new(Arc::new(reference::Reference))
+        static BEST: LazyLock<Backend> = LazyLock::new(|| Backend::cpu_levels().remove(0));
+        BEST.clone()
     }
 
     /// The CPU at each SIMD level that it has, from the best down.
     pub fn cpu_levels() -> Vec<Self> {
-        vec![Self::cpu()]
+        cpu::Cpu::levels().map(|cpu| Self::new(Arc::new(cpu))).collect()
     }
 
     /// The plain, slow f64 implementation that the others are checked against.

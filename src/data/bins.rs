@@ -39,16 +39,22 @@ pub struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    /// Copies the given rows side by side. The bytes past the tile's width are arbitrary.
+    /// One row's bins. The bytes past the tile's width are arbitrary.
     #[inline(always)]
+    pub fn row(&self, row: u32) -> [u8; TILE] {
+        #[cold]
+        fn padded(bytes: &[u8]) -> [u8; TILE] {
+            std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
+        }
+        let bytes = &self.bytes[row as usize * self.stride..];
+        if let Some(whole) = bytes.first_chunk() { *whole } else { padded(bytes) }
+    }
+
+    /// Copies the given rows side by side.
     pub fn gather(&self, rows: &[u32], out: &mut [[u8; TILE]]) {
         for (at, (&row, out)) in rows.iter().zip(out).enumerate() {
             prefetch(self.bytes, rows.get(at + 32).map_or(0, |&ahead| ahead as usize * self.stride));
-            let bytes = &self.bytes[row as usize * self.stride..];
-            match bytes.first_chunk() {
-                Some(whole) => *out = *whole,
-                None => out[..bytes.len()].copy_from_slice(bytes),
-            }
+            *out = self.row(row);
         }
     }
 }

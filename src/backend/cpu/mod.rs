@@ -1,7 +1,117 @@
-//! The CPU backend.
+//! The CPU backend: every stage in vectors of the widest instruction set there is, spread over threads.
 
-use super::{FixedPair, Scale};
+mod gradients;
+mod grower;
+mod histogram;
+mod partition;
+mod rows;
+mod sample;
+mod split;
+mod workspace;
 
+use fearless_simd::Level;
+use gradients::Extent;
+
+use super::{Device, FixedPair, Grower, Job, Kernels, Scale, Sums, WorkspaceKernels};
+use crate::{BinTiles, Loss, LossRows, Result, Threads};
+
+/// The rows that one task of a loss kernel takes.
+const CHUNK: usize = 1 << 15;
+
+#[derive(Clone, Copy)]
+pub(super) struct Cpu {
+    name: &'static str,
+    level: Level,
+}
+
+impl Cpu {
+    /// One for each SIMD level of this CPU, from the best down.
+    pub fn levels() -> impl Iterator<Item = Self> {
+        crate::simd::levels().into_iter().map(|(name, level)| Self { name, level })
+    }
+
+    /// Computes fixed-point gradients at the scale that suits them. That is nearly always the last round's, so it is
+    /// tried first, and only a wrong guess costs a second pass.
+    fn fixed_gradients(
+        &self,
+        loss: &Loss,
+        rows: LossRows,
+        guess: Scale,
+        out: &mut [FixedPair],
+        threads: Threads,
+    ) -> (Scale, Sums) {
+        let mut pass = |scale| {
+            let extents = threads.for_work(4 * out.len()).map(chunks(out), |(range, out)| {
+                gradients::fixed_gradients(self.level, loss, rows.slice(range), scale, out)
+            });
+            extents.into_iter().fold(Extent::default(), Extent::merge)
+        };
+        let extent = pass(guess);
+        let scale = extent.scale();
+        (scale, if scale == guess { extent.sums } else { pass(scale).sums })
+    }
+}
+
+fn chunks<T>(out: &mut [T]) -> impl Iterator<Item = (std::ops::Range<usize>, &mut [T])> {
+    (0..).step_by(CHUNK).zip(out.chunks_mut(CHUNK)).map(|(start, out)| (start..start + out.len(), out))
+}
+
+/// How many threads share a task that reads `rows` rows, when all tasks together read `all_rows`.
+fn workers_for(rows: usize, all_rows: usize, threads: Threads) -> usize {
+    // Each worker clears and adds a histogram of its own, which takes as long as some hundred rows.
+    (4 * threads.count() * rows).div_ceil(all_rows.max(1)).min(rows / 2048).clamp(1, threads.count())
+}
+
+/// [`Scale::quantize`] for many rows.
 pub(super) fn quantize(scale: Scale, grad: &[f32], hess: &[f32]) -> Vec<FixedPair> {
-    grad.iter().zip(hess).map(|(&grad, &hess)| scale.quantize(grad, hess)).collect()
+    let mut pairs = bytemuck::zeroed_vec(grad.len());
+    gradients::quantize(Level::new(), scale, grad, hess, &mut pairs);
+    pairs
+}
+
+impl Kernels for Cpu {
+    fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    fn description(&self) -> String {
+        format!("CPU with {}", self.name)
+    }
+
+    fn gradients(
+        &self,
+        loss: &Loss,
+        rows: LossRows,
+        grad: &mut [f32],
+        hess: &mut [f32],
+        threads: Threads,
+    ) -> Result<()> {
+        let valid =
+            threads.for_work(grad.len()).map(chunks(grad).zip(hess.chunks_mut(CHUNK)), |((range, grad), hess)| {
+                gradients::gradients(self.level, loss, rows.slice(range), grad, hess)
+            });
+        if valid.contains(&false) { rows.check() } else { Ok(()) }
+    }
+
+    fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], threads: Threads) -> Result<()> {
+        let threads = threads.for_work(out.len());
+        let valid =
+            threads.map(chunks(out), |(range, out)| gradients::values(self.level, loss, rows.slice(range), out));
+        if valid.contains(&false) { rows.check() } else { Ok(()) }
+    }
+
+    fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()> {
+        let threads = threads.for_work(out.len());
+        let valid =
+            threads.map(chunks(out), |(range, out)| gradients::probabilities(self.level, loss, &margins[range], out));
+        if valid.contains(&false) { LossRows::check_margins(margins) } else { Ok(()) }
+    }
+
+    fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>> {
+        Ok(Box::new(workspace::CpuWorkspace::new(*self, bins, threads)?))
+    }
+
+    fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
+        Ok(Box::new(grower::CpuGrower::new(*self, job)?))
+    }
 }

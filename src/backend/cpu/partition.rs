@@ -1,0 +1,277 @@
+//! Which rows each node holds.
+//!
+//! The rows are divided into shards, which threads split on their own. Within a shard a large node is a bit mask, so
+//! that splitting it scans one column 64 rows at a time and moves nothing. A small node is a sorted list.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, mask32x16, u8x64};
+
+use super::rows::RowSet;
+use crate::Threads;
+use crate::backend::{FixedPair, Split, Sums};
+use crate::data::Bins;
+use crate::data::cuts::{Column, MISSING_BIN};
+use crate::simd::prefetch;
+
+/// A node with less than one in this many of a shard's rows is a list.
+const SPARSE: usize = 32;
+
+#[derive(Default)]
+enum Part {
+    #[default]
+    Empty,
+    Whole,
+    Mask(Vec<u64>, usize),
+    /// A stretch of the shard's `lists`.
+    List(Range<usize>),
+}
+
+#[derive(Default)]
+struct Shard {
+    rows: Range<usize>,
+    /// By node number. A node that has split is empty.
+    parts: Vec<Part>,
+    /// A row enters here at most once in a tree, and is then only moved within its node's stretch.
+    lists: Vec<u32>,
+    scratch: Vec<u32>,
+    spare_masks: Vec<Vec<u64>>,
+}
+
+/// The rows of every node of the tree in the making. Nodes are numbered in the order of their making.
+pub(super) struct Partition {
+    level: Level,
+    threads: Threads,
+    shards: Vec<Shard>,
+}
+
+/// The length of the shards of this many rows: a multiple of 64, short enough to balance the threads and to stay in
+/// the second-level cache.
+pub(super) fn shard_length(rows: usize, threads: Threads) -> usize {
+    let shards = if threads == Threads::ONE { 1 } else { 4 * threads.count() };
+    rows.div_ceil(shards).clamp(2048, 1 << 17).next_multiple_of(64)
+}
+
+impl Partition {
+    pub fn new(level: Level, threads: Threads) -> Self {
+        Self { level, threads, shards: Vec::new() }
+    }
+
+    /// Starts a tree whose root holds all of this many rows.
+    pub fn reset(&mut self, rows: usize) {
+        let length = shard_length(rows, self.threads);
+        self.shards.resize_with(rows.div_ceil(length), Shard::default);
+        for (start, shard) in (0..).step_by(length).zip(&mut self.shards) {
+            shard.rows = start..rows.min(start + length);
+            shard.lists.clear();
+            let masks = shard
+                .parts
+                .drain(..)
+                .filter_map(|part| if let Part::Mask(words, _) = part { Some(words) } else { None });
+            shard.spare_masks.extend(masks);
+            shard.parts.push(Part::Whole);
+        }
+    }
+
+    /// Starts a tree whose root holds, of this many rows, the given ones of each shard.
+    pub fn reset_to(&mut self, rows: usize, chosen: &[Vec<u32>]) {
+        self.reset(rows);
+        self.threads.map(self.shards.iter_mut().zip(chosen), |(shard, chosen)| {
+            let mut words = shard.mask();
+            words.fill(0);
+            for run in chosen.chunk_by(|a, b| a / 64 == b / 64) {
+                words[(run[0] as usize - shard.rows.start) / 64] =
+                    run.iter().fold(0, |word, row| word | 1 << (row % 64));
+            }
+            shard.parts[0] = shard.settle(self.level, words, chosen.len());
+        });
+    }
+
+    /// The rows of a node that has not split.
+    pub fn sets(&self, node: usize) -> Vec<RowSet<'_>> {
+        self.shards.iter().map(|shard| shard.set(node)).filter(|set| set.len() > 0).collect()
+    }
+
+    /// Makes two new nodes of each given one, and returns how many rows the new nodes have.
+    pub fn split(&mut self, bins: &Bins, splits: &[(usize, Split)]) -> Vec<usize> {
+        let tests: Vec<_> = splits.iter().map(|(node, split)| (*node, Test::new(split, bins))).collect();
+        let threads = self.threads.for_work(20 * bins.rows());
+        let counts = threads.map(&mut self.shards, |shard| {
+            let first = shard.parts.len();
+            tests.iter().for_each(|(node, test)| shard.split(self.level, *node, test));
+            (first..shard.parts.len()).map(|node| shard.set(node).len()).collect::<Vec<_>>()
+        });
+        (0..2 * splits.len()).map(|child| counts.iter().map(|counts| counts[child]).sum()).collect()
+    }
+
+    /// The sums of each node's rows, which together are `total`. The largest node's follow from the others'.
+    pub fn sums(&mut self, pairs: &[FixedPair], total: Sums) -> Vec<Sums> {
+        let nodes = self.shards[0].parts.len();
+        let largest = (0..nodes).max_by_key(|&node| self.shards[0].set(node).len()).unwrap_or(0);
+        let partial = self.threads.map(&mut self.shards, |shard| {
+            let mut rows = std::mem::take(&mut shard.scratch);
+            let sum = |node: usize| {
+                rows.clear();
+                if node != largest {
+                    shard.set(node).append_to(self.level, &mut rows);
+                }
+                rows.iter().map(|&row| Sums::from(pairs[row as usize])).sum()
+            };
+            let sums: Vec<Sums> = (0..nodes).map(sum).collect();
+            shard.scratch = rows;
+            sums
+        });
+        let mut sums: Vec<Sums> = (0..nodes).map(|node| partial.iter().map(|sums| sums[node]).sum()).collect();
+        sums[largest] = total - sums.iter().copied().sum();
+        sums
+    }
+
+    /// Adds each node's value to the margins of its rows.
+    pub fn add_values(&self, values: &[f32], margins: &mut [f32]) {
+        let length = shard_length(margins.len(), self.threads);
+        self.threads.for_work(10 * margins.len()).map(
+            self.shards.iter().zip(margins.chunks_mut(length)),
+            |(shard, margins)| {
+                // Masks first: they stream the margins into the cache for the lists.
+                for (part, &value) in shard.parts.iter().zip(values) {
+                    if let Part::Mask(words, _) = part {
+                        dispatch!(self.level, simd => add_masked(simd, words, value, margins));
+                    }
+                }
+                for (node, &value) in values.iter().enumerate() {
+                    match shard.set(node) {
+                        RowSet::Range(_) => margins.iter_mut().for_each(|margin| *margin += value),
+                        RowSet::List(rows) => {
+                            rows.iter().for_each(|&row| margins[row as usize - shard.rows.start] += value)
+                        }
+                        RowSet::Mask { .. } => {}
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn add_masked<S: Simd>(simd: S, words: &[u64], value: f32, margins: &mut [f32]) {
+    let (whole, rest) = margins.as_chunks_mut::<64>();
+    for (margins, word) in whole.iter_mut().zip(words) {
+        for (quarter, margins) in margins.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+            let old = f32x16::load_array_ref(simd, margins);
+            mask32x16::from_bitmask(simd, word >> (16 * quarter) & 0xFFFF)
+                .select(old + value, old)
+                .store_array(margins);
+        }
+    }
+    let last = words[words.len() - 1];
+    rest.iter_mut().enumerate().filter(|(at, _)| last >> at & 1 == 1).for_each(|(_, margin)| *margin += value);
+}
+
+/// [`Split::goes_left`] with no branch: a bin matches if it is in `low..=low + span` or equals `extra`.
+#[derive(Clone, Copy)]
+struct Test<'a> {
+    bins: &'a [u8],
+    low: u8,
+    span: u8,
+    extra: u8,
+    match_goes_right: bool,
+}
+
+impl<'a> Test<'a> {
+    fn new(split: &Split, bins: &'a Bins) -> Self {
+        let column: &Column = &bins.cuts().columns()[split.column as usize];
+        let match_goes_right = column.is_categorical();
+        let (low, span) = if match_goes_right { (split.bin, 0) } else { (0, split.bin) };
+        let extra = if split.goes_left(column, MISSING_BIN) != match_goes_right { MISSING_BIN } else { low };
+        Self { bins: bins.column(split.column as usize), low, span, extra, match_goes_right }
+    }
+
+    /// Moves the rows of `rest` that match into `matches`, and counts them.
+    #[inline(always)]
+    fn divide_mask<S: Simd>(self, simd: S, first_row: usize, rest: &mut [u64], matches: &mut [u64]) -> usize {
+        let mut count = 0;
+        for (at, ((bins, rest), matches)) in
+            self.bins[first_row..].as_chunks::<64>().0.iter().zip(rest).zip(matches).enumerate()
+        {
+            prefetch(self.bins, first_row + 64 * (at + 32));
+            let bins = u8x64::load_array_ref(simd, bins);
+            *matches = *rest & ((bins - self.low).simd_le(self.span) | bins.simd_eq(self.extra)).to_bitmask();
+            *rest ^= *matches;
+            count += matches.count_ones() as usize;
+        }
+        count
+    }
+
+    /// Moves the rows that match to the front, keeping both sides in order, and counts them.
+    fn divide_list(self, rows: &mut [u32], scratch: &mut Vec<u32>) -> usize {
+        // The bins are fetched first, so that their cache misses overlap.
+        scratch.clear();
+        scratch.extend(rows.iter().map(|&row| u32::from(self.bins[row as usize])));
+        let mut count = 0;
+        for at in 0..rows.len() {
+            let (row, bin) = (rows[at], scratch[at] as u8);
+            (rows[count], scratch[at - count]) = (row, row);
+            count += usize::from((bin.wrapping_sub(self.low) <= self.span) | (bin == self.extra));
+        }
+        let rest = rows.len() - count;
+        rows[count..].copy_from_slice(&scratch[..rest]);
+        count
+    }
+}
+
+impl Shard {
+    fn set(&self, node: usize) -> RowSet<'_> {
+        match &self.parts[node] {
+            Part::Empty => RowSet::List(&[]),
+            Part::Whole => RowSet::Range(self.rows.start as u32..self.rows.end as u32),
+            Part::Mask(words, count) => RowSet::Mask { first: self.rows.start as u32, words, count: *count },
+            Part::List(stretch) => RowSet::List(&self.lists[stretch.clone()]),
+        }
+    }
+
+    /// A mask of the shard's length, with arbitrary contents.
+    fn mask(&mut self) -> Vec<u64> {
+        let mut words = self.spare_masks.pop().unwrap_or_default();
+        words.resize(self.rows.len().div_ceil(64), 0);
+        words
+    }
+
+    /// Keeps a mask as it is, or makes a list of it if it is sparse.
+    fn settle(&mut self, level: Level, words: Vec<u64>, count: usize) -> Part {
+        if count * SPARSE >= self.rows.len() {
+            return Part::Mask(words, count);
+        }
+        let start = self.lists.len();
+        if count > 0 {
+            RowSet::Mask { first: self.rows.start as u32, words: &words, count }.append_to(level, &mut self.lists);
+        }
+        self.spare_masks.push(words);
+        Part::List(start..start + count)
+    }
+
+    fn split(&mut self, level: Level, node: usize, test: &Test) {
+        let mut children = match std::mem::take(&mut self.parts[node]) {
+            Part::Empty => [Part::Empty, Part::Empty],
+            Part::List(stretch) => {
+                let middle = stretch.start + test.divide_list(&mut self.lists[stretch.clone()], &mut self.scratch);
+                [Part::List(stretch.start..middle), Part::List(middle..stretch.end)]
+            }
+            Part::Mask(words, count) => self.split_mask(level, words, count, test),
+            Part::Whole => {
+                let (mut words, count) = (self.mask(), self.rows.len());
+                words.fill(!0);
+                words[(count - 1) / 64] >>= count.next_multiple_of(64) - count;
+                self.split_mask(level, words, count, test)
+            }
+        };
+        children.rotate_left(test.match_goes_right.into());
+        self.parts.extend(children);
+    }
+
+    fn split_mask(&mut self, level: Level, mut rest: Vec<u64>, count: usize, test: &Test) -> [Part; 2] {
+        let mut matches = self.mask();
+        let matched = dispatch!(level, simd => test.divide_mask(simd, self.rows.start, &mut rest, &mut matches));
+        [self.settle(level, matches, matched), self.settle(level, rest, count - matched)]
+    }
+}

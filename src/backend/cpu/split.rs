@@ -1,0 +1,216 @@
+//! The search for a node's best split, with one column in each vector lane.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use super::histogram::{BinRow, Group, LANES, TilePlan};
+use crate::backend::{Scale, Split, SplitRules, Sums};
+use crate::data::TILE;
+use crate::data::cuts::{Column, MISSING_BIN};
+
+/// A node's best split so far.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Best {
+    pub split: Split,
+    pub left: Sums,
+    /// The children's scores in fixed-point units. Equal sums give equal merits, so ties are seen as ties.
+    merit: f64,
+}
+
+impl Best {
+    /// The better of two, or on a tie the one in the lower column.
+    pub fn of(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        match (first, second) {
+            (Some(a), Some(b)) if beats((b.merit, b.split.column), (a.merit, a.split.column)) => second,
+            _ => first.or(second),
+        }
+    }
+}
+
+fn beats((merit, column): (f64, u32), (other_merit, other_column): (f64, u32)) -> bool {
+    merit > other_merit || (merit == other_merit && column < other_column)
+}
+
+/// What the search must know of a group's columns, lane by lane. A lane with no column has no candidate.
+#[derive(Clone, Debug, Default)]
+pub(super) struct GroupColumns {
+    index: [u32; LANES],
+    candidates: [f64; LANES],
+    /// All bits set, or none.
+    is_numeric: [i64; LANES],
+    has_missing: [i64; LANES],
+}
+
+impl GroupColumns {
+    pub fn of(plan: &TilePlan, columns: &[Column]) -> Vec<Self> {
+        let group = |offsets: &[u8]| {
+            let mut group = Self::default();
+            for (lane, &offset) in offsets.iter().enumerate() {
+                let index = plan.tile * TILE + usize::from(offset);
+                group.index[lane] = index as u32;
+                group.candidates[lane] = columns[index].candidates() as f64;
+                group.is_numeric[lane] = -i64::from(!columns[index].is_categorical());
+                group.has_missing[lane] = -i64::from(columns[index].has_missing);
+            }
+            group
+        };
+        plan.offsets.chunks(LANES).map(group).collect()
+    }
+}
+
+/// The rules in the units of one tree's fixed-point sums.
+#[derive(Clone, Copy)]
+pub(super) struct Search {
+    level: Level,
+    rules: SplitRules,
+    scale: Scale,
+    lambda: f64,
+    alpha: f64,
+    largest_step: f64,
+    least_hess: f64,
+}
+
+/// For each lane, the merit and bin of the best candidate that leaves missing values out of its part, and of the best
+/// that takes them in. The part is the bins up to the candidate, or for categories that bin alone.
+type Winners = [[(f64, f64); 2]; LANES];
+
+impl Search {
+    pub fn new(level: Level, rules: SplitRules, scale: Scale) -> Self {
+        let (grad, hess) = (f64::from(scale.grad), f64::from(scale.hess));
+        let largest_step = if rules.max_delta_step > 0.0 { rules.max_delta_step * grad / hess } else { f64::INFINITY };
+        let least_hess = (rules.min_child_weight * hess).max(1.0);
+        Self {
+            level,
+            rules,
+            scale,
+            lambda: rules.reg_lambda * hess,
+            alpha: rules.reg_alpha * grad,
+            largest_step,
+            least_hess,
+        }
+    }
+
+    /// Whether a node with these sums could have two children at all.
+    pub fn may_split(&self, total: Sums) -> bool {
+        total.hess as f64 >= 2.0 * self.least_hess
+    }
+
+    /// The best split among a tile's columns, whether or not it gains enough.
+    pub fn best(&self, histogram: &[Group], columns: &[GroupColumns], total: Sums) -> Option<Best> {
+        let (mut best, mut place) = ((0.0, 0), None);
+        for (group, columns) in histogram.iter().zip(columns) {
+            let winners = dispatch!(self.level, simd => self.scan_group(simd, group, columns, total));
+            for (lane, [without, with]) in winners.into_iter().enumerate() {
+                let is_earlier = columns.is_numeric[lane] == 0 && with.1 < without.1;
+                let takes_missing = with.0 > without.0 || (with.0 == without.0 && is_earlier);
+                let (merit, bin) = if takes_missing { with } else { without };
+                if beats((merit, columns.index[lane]), best) {
+                    (best, place) =
+                        ((merit, columns.index[lane]), Some((group, columns, lane, bin as usize, takes_missing)));
+                }
+            }
+        }
+        let (group, columns, lane, bin, takes_missing) = place?;
+        let is_numeric = columns.is_numeric[lane] != 0;
+        let missing = takes_missing.then(|| &group[usize::from(MISSING_BIN)]);
+        let part: Sums =
+            group[if is_numeric { 0 } else { bin }..=bin].iter().chain(missing).map(|bin| bin.0[lane]).sum();
+        let left = if is_numeric { part } else { total - part };
+        let score = |sums| self.rules.score(self.scale.real(sums));
+        let gain = score(left) + score(total - left) - score(total);
+        let split = Split { column: best.1, bin: bin as u8, missing_left: takes_missing == is_numeric, gain };
+        Some(Best { split, left, merit: best.0 })
+    }
+
+    #[inline(always)]
+    fn scan_group<S: Simd>(&self, simd: S, group: &Group, columns: &GroupColumns, total: Sums) -> Winners {
+        let mut winners = [[(0.0, 0.0); 2]; LANES];
+        let is_plain = self.alpha == 0.0 && self.largest_step == f64::INFINITY;
+        for first in (0..LANES).step_by(S::f64s::LEN) {
+            let missing = &group[usize::from(MISSING_BIN)].0;
+            let any_missing = (first..first + S::f64s::LEN)
+                .any(|lane| columns.has_missing[lane] != 0 && missing[lane] != Sums::default());
+            let found = match (is_plain, any_missing) {
+                (true, false) => self.scan::<S, true, false>(simd, group, columns, first, total),
+                (true, true) => self.scan::<S, true, true>(simd, group, columns, first, total),
+                (false, false) => self.scan::<S, false, false>(simd, group, columns, first, total),
+                (false, true) => self.scan::<S, false, true>(simd, group, columns, first, total),
+            };
+            for lane in 0..S::f64s::LEN {
+                winners[first + lane] = [(found[0][lane], found[1][lane]), (found[2][lane], found[3][lane])];
+            }
+        }
+        winners
+    }
+
+    /// The [`Winners`] of one vector of lanes from `first` on, as merits, bins, merits and bins.
+    #[inline(always)]
+    fn scan<S: Simd, const PLAIN: bool, const MISSING: bool>(
+        &self,
+        simd: S,
+        group: &Group,
+        columns: &GroupColumns,
+        first: usize,
+        total: Sums,
+    ) -> [S::f64s; 4] {
+        let lanes = first..first + S::f64s::LEN;
+        let candidates = S::f64s::from_slice(simd, &columns.candidates[lanes.clone()]);
+        let is_numeric = S::i64s::from_slice(simd, &columns.is_numeric[lanes.clone()]);
+        let has_missing = S::i64s::from_slice(simd, &columns.has_missing[lanes]);
+        let (missing_grad, missing_hess) = load(simd, &group[usize::from(MISSING_BIN)], first);
+        let missing: [S::f64s; 2] = [(missing_grad & has_missing).to_float(), (missing_hess & has_missing).to_float()];
+        let total = [S::f64s::splat(simd, total.grad as f64), S::f64s::splat(simd, total.hess as f64)];
+        let (zero, later_wins_ties) = (S::f64s::splat(simd, 0.0), is_numeric.simd_lt(0));
+        let (mut grad, mut hess) = (S::i64s::splat(simd, 0), S::i64s::splat(simd, 0));
+        let (mut found, mut bin) = ([zero; 4], zero);
+        for sums in &group[..candidates.reduce_max() as usize] {
+            let (more_grad, more_hess) = load(simd, sums, first);
+            (grad, hess) = ((grad & is_numeric) + more_grad, (hess & is_numeric) + more_hess);
+            let (part, exists): ([S::f64s; 2], _) = ([grad.to_float(), hess.to_float()], bin.simd_lt(candidates));
+            let merit = self.merit::<S, PLAIN>(simd, part, total, exists);
+            (found[0], found[1]) = (found[0].max(merit), merit.simd_gt(found[0]).select(bin, found[1]));
+            if MISSING {
+                let merit = self.merit::<S, PLAIN>(simd, [part[0] + missing[0], part[1] + missing[1]], total, exists);
+                let wins = merit.simd_gt(found[2]) | (merit.simd_eq(found[2]) & later_wins_ties);
+                (found[2], found[3]) = (found[2].max(merit), wins.select(bin, found[3]));
+            }
+            bin = bin + 1.0;
+        }
+        found
+    }
+
+    /// The two sides' scores, or 0 where the candidate is not allowed. It is the same with the sides exchanged.
+    #[inline(always)]
+    fn merit<S: Simd, const PLAIN: bool>(
+        &self,
+        simd: S,
+        part: [S::f64s; 2],
+        total: [S::f64s; 2],
+        exists: S::mask64s,
+    ) -> S::f64s {
+        let rest = [total[0] - part[0], total[1] - part[1]];
+        let allowed = exists & part[1].min(rest[1]).simd_ge(self.least_hess);
+        let (part_hess, rest_hess) = (part[1] + self.lambda, rest[1] + self.lambda);
+        let merit = if PLAIN {
+            (part[0] * part[0] * rest_hess + rest[0] * rest[0] * part_hess) / (part_hess * rest_hess)
+        } else {
+            self.score::<S>(part[0], part_hess) + self.score::<S>(rest[0], rest_hess)
+        };
+        allowed.select(merit, S::f64s::splat(simd, 0.0))
+    }
+
+    /// [`SplitRules::score`], with lambda already in the hessian.
+    #[inline(always)]
+    fn score<S: Simd>(&self, grad: S::f64s, hess: S::f64s) -> S::f64s {
+        let size = (grad.abs() - self.alpha).max(0.0);
+        let step = (size / hess).min(self.largest_step);
+        step * (size + size - hess * step)
+    }
+}
+
+/// The gradients and the hessians of a vector of lanes.
+#[inline(always)]
+fn load<S: Simd>(simd: S, bin: &BinRow, first: usize) -> (S::i64s, S::i64s) {
+    let (low, high) = bytemuck::cast_slice(&bin.0[first..first + S::i64s::LEN]).split_at(S::i64s::LEN);
+    S::i64s::from_slice(simd, low).deinterleave(S::i64s::from_slice(simd, high))
+}
