@@ -30,6 +30,7 @@ mod simd;
 pub mod synthetic;
 mod threads;
 pub mod train;
+pub mod validation;
 pub mod xgboost;
 
 pub use backend::{Backend, Device};

@@ -1,55 +1,76 @@
 //! Scores of predictions, with weights and ties right.
+//!
+//! ```
+//! use focalboost::Threads;
+//! use focalboost::metrics::{Goal, Metric, Predictions};
+//!
+//! let predictions = Predictions::from_probabilities(&[0.4, 0.3, 0.1], &[1.0, 1.0, 0.0], None, Threads::ONE)?;
+//! assert_eq!(predictions.score(Metric::F1), 0.0);
+//! let threshold = predictions.choose_threshold(Goal::F1);
+//! assert_eq!(predictions.with_threshold(threshold).score(Metric::F1), 1.0);
+//! # Ok::<(), focalboost::Error>(())
+//! ```
 
-use std::fmt;
-use std::str::FromStr;
+mod confusion;
+mod curves;
+mod names;
+mod ranking;
+#[cfg(test)]
+mod tests;
+mod threshold;
 
-use crate::{Backend, Error, Loss, Result, Threads};
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
 
-/// A score.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    /// The weighted mean of the training loss.
-    Loss,
-}
+pub use confusion::Confusion;
+pub use curves::{CalibrationBin, OperatingPoint};
+pub use names::Metric;
+use ranking::Ranking;
+pub use threshold::Goal;
 
-impl Metric {
-    /// Whether a higher value is a better one.
-    pub fn higher_is_better(self) -> bool {
-        false
-    }
-}
+use crate::error::ensure;
+use crate::loss::check_labels;
+use crate::{Backend, Error, Loss, LossRows, Result, Threads};
 
-impl FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        (name == "loss")
-            .then_some(Self::Loss)
-            .ok_or_else(|| Error::Parameter(format!("there is no eval_metric {name:?}")))
-    }
-}
-
-impl fmt::Display for Metric {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad("loss")
-    }
-}
+/// Sums run over stretches of this many rows, so that no thread count changes their rounding.
+const STRETCH: usize = 16_384;
 
 /// Whether a probability is called positive: from the threshold on, or without one, above one half.
 pub fn is_positive(probability: f32, threshold: Option<f64>) -> bool {
     threshold.map_or(probability > 0.5, |threshold| f64::from(probability) >= threshold)
 }
 
-/// A model's output on some rows, with the truth about them.
+/// A model's output on some rows, with the truth about them. A label between 0 and 1 counts partly to each class.
 pub struct Predictions<'a> {
-    margins: &'a [f32],
-    probabilities: Vec<f32>,
+    margins: Option<(&'a [f32], Loss)>,
     labels: &'a [f32],
     weights: Option<&'a [f32]>,
-    loss: Loss,
+    threshold: Option<f64>,
+    threads: Threads,
+    probabilities: OnceLock<Cow<'a, [f32]>>,
+    ranking: OnceLock<Ranking>,
+    confusion: OnceLock<Confusion>,
 }
 
 impl<'a> Predictions<'a> {
+    fn new(labels: &'a [f32], weights: Option<&'a [f32]>, threads: Threads) -> Result<Self> {
+        ensure!(!labels.is_empty(), Data, "there are no rows to score");
+        check_labels(labels, weights)?;
+        let counts = weights.is_none_or(|weights| weights.iter().any(|&weight| weight > 0.0));
+        ensure!(counts, Data, "all weights are zero; at least one must be non-zero");
+        Ok(Self {
+            margins: None,
+            labels,
+            weights,
+            threshold: None,
+            threads: threads.for_work(2 * labels.len()),
+            probabilities: OnceLock::new(),
+            ranking: OnceLock::new(),
+            confusion: OnceLock::new(),
+        })
+    }
+
     /// Predictions from the margins of a model that was trained on `loss`.
     pub fn from_margins(
         margins: &'a [f32],
@@ -58,21 +79,145 @@ impl<'a> Predictions<'a> {
         loss: Loss,
         threads: Threads,
     ) -> Result<Self> {
-        let mut probabilities = vec![0.0; margins.len()];
-        Backend::cpu().with_threads(threads).probabilities(&loss, margins, &mut probabilities)?;
-        Ok(Self { margins, probabilities, labels, weights, loss })
+        LossRows::check_lengths(margins.len(), labels.len(), None)?;
+        LossRows::check_margins(margins)?;
+        Ok(Self { margins: Some((margins, loss)), ..Self::new(labels, weights, threads)? })
+    }
+
+    /// Predictions from each row's probability of the positive class. They have no [`Metric::Loss`].
+    pub fn from_probabilities(
+        probabilities: &'a [f32],
+        labels: &'a [f32],
+        weights: Option<&'a [f32]>,
+        threads: Threads,
+    ) -> Result<Self> {
+        let (given, rows) = (probabilities.len(), labels.len());
+        ensure!(given == rows, Data, "the lengths differ: there are {given} probabilities but {rows} labels");
+        if let Some(row) = probabilities.iter().position(|probability| !(0.0..=1.0).contains(probability)) {
+            let value = probabilities[row];
+            return Err(Error::Data(format!("the probability of row {row} is {value}; it must be from 0 to 1")));
+        }
+        Ok(Self::new(labels, weights, threads)?.with_known_probabilities(probabilities))
+    }
+
+    /// The same predictions, with rows called positive as [`is_positive`] says for this threshold.
+    pub fn with_threshold(self, threshold: Option<f64>) -> Self {
+        Self { threshold, confusion: OnceLock::new(), ..self }
+    }
+
+    /// Saves computing the probabilities of the margins again.
+    pub(crate) fn with_known_probabilities(self, probabilities: &'a [f32]) -> Self {
+        Self { probabilities: Cow::from(probabilities).into(), ..self }
     }
 
     /// Each row's probability of the positive class.
     pub fn probabilities(&self) -> &[f32] {
-        &self.probabilities
+        self.probabilities.get_or_init(|| {
+            let (margins, loss) = self.margins.expect("there are margins wherever no probabilities were given");
+            let mut probabilities = vec![0.0; margins.len()];
+            let backend = Backend::cpu().with_threads(self.threads);
+            backend.probabilities(&loss, margins, &mut probabilities).expect("the margins were checked");
+            probabilities.into()
+        })
     }
 
-    /// The value of a metric; NaN where it is undefined.
-    pub fn score(&self, _: Metric) -> f64 {
-        let weight = |row: usize| self.weights.map_or(1.0, |weights| f64::from(weights[row]));
-        let value = |row: usize| self.loss.row(self.margins[row].into(), self.labels[row].into()).value;
-        let rows = 0..self.labels.len();
-        rows.clone().map(|row| weight(row) * value(row)).sum::<f64>() / rows.map(weight).sum::<f64>()
+    /// Each row's label.
+    pub fn labels(&self) -> &'a [f32] {
+        self.labels
     }
+
+    /// Each row's weight, if there are weights.
+    pub fn weights(&self) -> Option<&'a [f32]> {
+        self.weights
+    }
+
+    /// The value of a metric. Average precision without a positive row and ROC AUC without both classes are NaN.
+    pub fn score(&self, metric: Metric) -> f64 {
+        match metric {
+            Metric::AveragePrecision => self.ranking().average_precision(),
+            Metric::RocAuc => self.ranking().roc_auc(),
+            Metric::LogLoss => self.mean(log_loss),
+            Metric::Brier => self.mean(|p, y| y * (1.0 - p) * (1.0 - p) + (1.0 - y) * p * p),
+            Metric::Loss => self.training_loss(),
+            _ => self.confusion().score(metric).expect("every other metric follows from the counts"),
+        }
+    }
+
+    /// The weight of the right and the wrong calls.
+    pub fn confusion(&self) -> Confusion {
+        *self.confusion.get_or_init(|| {
+            let probabilities = self.probabilities();
+            self.confusion_of(|row| is_positive(probabilities[row], self.threshold))
+        })
+    }
+
+    /// The same for calls that were made otherwise.
+    pub(crate) fn confusion_of(&self, called: impl Fn(usize) -> bool + Sync) -> Confusion {
+        let [true_negatives, false_negatives, false_positives, true_positives] = self.sums(|rows| {
+            rows.fold([0.0; 4], |[tn, fn_, fp, tp], row| {
+                let ([negative, positive], yes) = (self.class_weights(row), f64::from(called(row)));
+                [tn + (1.0 - yes) * negative, fn_ + (1.0 - yes) * positive, fp + yes * negative, tp + yes * positive]
+            })
+        });
+        Confusion { true_positives, false_positives, false_negatives, true_negatives }
+    }
+
+    fn ranking(&self) -> &Ranking {
+        self.ranking.get_or_init(|| Ranking::new(self))
+    }
+
+    #[inline]
+    fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| f64::from(weights[row]))
+    }
+
+    /// What a row adds to the negative and to the positive class.
+    #[inline]
+    fn class_weights(&self, row: usize) -> [f64; 2] {
+        let (weight, label) = (self.weight(row), f64::from(self.labels[row]));
+        [weight * (1.0 - label), weight * label]
+    }
+
+    fn stretches<R: Send>(&self, work: impl Fn(Range<usize>) -> R + Sync) -> Vec<R> {
+        let rows = self.labels.len();
+        self.threads.map((0..rows).step_by(STRETCH), |start| work(start..rows.min(start + STRETCH)))
+    }
+
+    fn sums<const N: usize>(&self, work: impl Fn(Range<usize>) -> [f64; N] + Sync) -> [f64; N] {
+        let parts = self.stretches(work);
+        std::array::from_fn(|at| parts.iter().map(|part| part[at]).sum())
+    }
+
+    /// The weighted sum of a value over some rows, and their weight.
+    fn weigh(&self, rows: Range<usize>, value: impl Fn(usize) -> f64) -> [f64; 2] {
+        rows.fold([0.0; 2], |[sum, total], row| [sum + self.weight(row) * value(row), total + self.weight(row)])
+    }
+
+    /// The weighted mean of a function of the probability and the label.
+    fn mean(&self, value: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
+        let probabilities = self.probabilities();
+        let [sum, total] =
+            self.sums(|rows| self.weigh(rows, |row| value(probabilities[row].into(), self.labels[row].into())));
+        sum / total
+    }
+
+    fn training_loss(&self) -> f64 {
+        let Some((margins, loss)) = self.margins else { return f64::NAN };
+        let backend = Backend::cpu().with_threads(Threads::ONE);
+        let [sum, total] = self.sums(|rows| {
+            let mut values = vec![0.0; rows.len()];
+            LossRows::new(&margins[rows.clone()], &self.labels[rows.clone()], None)
+                .and_then(|stretch| backend.values(&loss, stretch, &mut values))
+                .expect("the margins and labels were checked");
+            self.weigh(rows.clone(), |row| values[row - rows.start].into())
+        });
+        sum / total
+    }
+}
+
+/// The probability is kept one f32 epsilon from 0 and 1, as scikit-learn keeps an f32 probability.
+fn log_loss(probability: f64, label: f64) -> f64 {
+    let p = probability.clamp(f32::EPSILON.into(), (1.0 - f32::EPSILON).into());
+    let term = |share: f64, chance: f64| if share > 0.0 { -share * chance.ln() } else { 0.0 };
+    term(label, p) + term(1.0 - label, 1.0 - p)
 }

@@ -1,0 +1,29 @@
+//! Cross-validation: pooled out-of-fold predictions, thresholds scored on rows that did not choose them, and
+//! comparisons on the same folds.
+//!
+//! ```
+//! use focalboost::metrics::{Goal, Metric};
+//! use focalboost::synthetic::Synthetic;
+//! use focalboost::validation::{Folds, Plan};
+//! use focalboost::{Params, Threads};
+//!
+//! let data = Synthetic { rows: 2000, features: 8, positive_rate: 0.1, missing_rate: 0.0 }.dataset(0)?;
+//! let folds = Folds::new(&data, &Plan::stratified(&data, 3, 0)?, Threads::all())?;
+//! for max_depth in [2, 4] {
+//!     let held_out = folds.run(&Params { max_depth, n_estimators: 20, ..Params::default() }, &|| Ok(()))?;
+//!     assert!(held_out.score(Metric::F1, Goal::F1.into())? > 0.2);
+//! }
+//! # Ok::<(), focalboost::Error>(())
+//! ```
+
+mod compare;
+mod folds;
+mod plan;
+mod pooled;
+#[cfg(test)]
+mod tests;
+
+pub use compare::{Difference, differences, rival_losses};
+pub use folds::{FoldFit, Folds, OnRound, cross_validate};
+pub use plan::Plan;
+pub use pooled::{Decision, OutOfFold, ThresholdRule};

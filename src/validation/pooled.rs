@@ -1,0 +1,162 @@
+//! The predictions of all folds, scored together.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::FoldFit;
+use crate::error::ensure;
+use crate::metrics::{Confusion, Goal, Metric, Predictions, is_positive};
+use crate::train::Curve;
+use crate::{Device, Error, Loss, Result, Threads};
+
+/// How rows are called positive. As text: a probability, or a [`Goal`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ThresholdRule {
+    /// As [`is_positive`] says for this threshold.
+    Fixed(Option<f64>),
+    /// From a threshold that is chosen for this goal.
+    Chosen(Goal),
+}
+
+impl From<Goal> for ThresholdRule {
+    fn from(goal: Goal) -> Self {
+        Self::Chosen(goal)
+    }
+}
+
+impl FromStr for ThresholdRule {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let Ok(threshold) = text.parse::<f64>() else { return text.parse().map(Self::Chosen) };
+        ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
+        Ok(Self::Fixed(Some(threshold)))
+    }
+}
+
+/// A threshold to use, and what to expect from it.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// The given threshold, or the one chosen on all held-out rows. None if none reaches a required precision.
+    pub threshold: Option<f64>,
+    /// The outcome when each fold is called at a threshold that only the other folds chose.
+    pub confusion: Confusion,
+    pub(super) calls: Vec<bool>,
+}
+
+/// Each held-out row's prediction, from the model that did not see it. Metrics are computed over all of them at once,
+/// since a fold may hold too few positives to score.
+#[derive(Clone, Debug, Default)]
+pub struct OutOfFold {
+    rows: Vec<u32>,
+    margins: Vec<f32>,
+    probabilities: Vec<f32>,
+    labels: Vec<f32>,
+    weights: Option<Vec<f32>>,
+    folds: Vec<Range<usize>>,
+    loss: Loss,
+    importances: Vec<f64>,
+    histories: Vec<Vec<Curve>>,
+    device: Device,
+    warnings: Vec<String>,
+}
+
+impl OutOfFold {
+    /// Adds a fold that was fitted with the same parameters as the others.
+    pub fn push(&mut self, fit: FoldFit) {
+        let (labels, weights) = &*fit.held_out;
+        self.folds.push(self.rows.len()..self.rows.len() + fit.rows.len());
+        self.rows.extend(fit.rows);
+        self.margins.extend(fit.margins);
+        self.probabilities.extend(fit.probabilities);
+        self.labels.extend(labels);
+        if let Some(weights) = weights {
+            self.weights.get_or_insert_default().extend(weights);
+        }
+        self.importances.resize(fit.importances.len(), 0.0);
+        self.importances.iter_mut().zip(fit.importances).for_each(|(sum, share)| *sum += share);
+        self.histories.push(fit.history);
+        (self.loss, self.device) = (fit.loss, fit.device);
+        if self.warnings.is_empty() {
+            self.warnings = fit.warnings;
+        }
+    }
+
+    /// The row of the data that each prediction is for, fold after fold.
+    pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
+    /// The predictions, in the order of [`rows`](Self::rows).
+    pub fn predictions(&self) -> Result<Predictions<'_>> {
+        self.weighted(self.weights.as_deref())
+    }
+
+    /// The predictions under other weights. Scoring costs little beside the fits, so it takes one thread.
+    pub(super) fn weighted<'a>(&'a self, weights: Option<&'a [f32]>) -> Result<Predictions<'a>> {
+        let predictions = Predictions::from_margins(&self.margins, &self.labels, weights, self.loss, Threads::ONE)?;
+        Ok(predictions.with_known_probabilities(&self.probabilities))
+    }
+
+    /// A metric over all folds so far. Those that need a threshold follow [`decide`](Self::decide).
+    pub fn score(&self, metric: Metric, rule: ThresholdRule) -> Result<f64> {
+        let decision = metric.needs_threshold().then(|| self.decide(rule)).transpose()?;
+        match decision.and_then(|decision| decision.confusion.score(metric)) {
+            Some(value) => Ok(value),
+            None => Ok(self.predictions()?.score(metric)),
+        }
+    }
+
+    /// Applies the rule. A lone fold has no other to choose for it and chooses for itself, which flatters: that score
+    /// serves only to compare the trials of a search at the same stage.
+    pub fn decide(&self, rule: ThresholdRule) -> Result<Decision> {
+        let all = self.predictions()?;
+        let threshold = match rule {
+            ThresholdRule::Fixed(threshold) => threshold,
+            ThresholdRule::Chosen(goal) => all.choose_threshold(goal),
+        };
+        let mut calls = Vec::with_capacity(self.rows.len());
+        for fold in &self.folds {
+            let own = match rule {
+                ThresholdRule::Fixed(threshold) => threshold,
+                ThresholdRule::Chosen(goal) => {
+                    let mut weights = self.weights.clone().unwrap_or_else(|| vec![1.0; self.rows.len()]);
+                    if self.folds.len() > 1 {
+                        weights[fold.clone()].fill(0.0);
+                    }
+                    self.weighted(Some(&weights))?.choose_threshold(goal).or(Some(f64::INFINITY))
+                }
+            };
+            calls.extend(self.probabilities[fold.clone()].iter().map(|&probability| is_positive(probability, own)));
+        }
+        Ok(Decision { threshold, confusion: all.confusion_of(|at| calls[at]), calls })
+    }
+
+    /// Each feature's share of the total gain, averaged over the folds.
+    pub fn importances(&self) -> Vec<f64> {
+        self.importances.iter().map(|sum| sum / self.folds.len() as f64).collect()
+    }
+
+    /// Each `eval_metric` on the training and the held-out rows, averaged over the folds where it is defined.
+    pub fn learning_curves(&self) -> Vec<Curve> {
+        let mut curves = self.histories.first().cloned().unwrap_or_default();
+        for (index, curve) in curves.iter_mut().enumerate() {
+            for (round, value) in curve.values.iter_mut().enumerate() {
+                let all = self.histories.iter().filter_map(|history| history.get(index)?.values.get(round));
+                let defined = all.filter(|value| !value.is_nan());
+                *value = defined.clone().sum::<f64>() / defined.count() as f64;
+            }
+        }
+        curves
+    }
+
+    /// The device that did the work.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The warnings of the first fold that had any.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
