@@ -12,6 +12,6 @@ pub use bins::{BinTiles, Bins, TILE, Tile};
 pub use cuda_array::{CudaArray, Element};
 pub use cuts::Cuts;
 pub use dataset::{Dataset, Features};
-pub(crate) use matrix::check_shape;
+pub(crate) use matrix::{Layout, check_shape};
 pub use matrix::{MAX_COLUMNS, MAX_ROWS, Matrix, Values};
 pub use schema::{Label, Schema};

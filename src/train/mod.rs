@@ -237,6 +237,11 @@ impl<'a> Trainer<'a> {
     }
 }
 
+pub(crate) fn diverged(round: usize) -> crate::Error {
+    let cure = "lower learning_rate, raise reg_lambda or min_child_weight, or set max_delta_step";
+    crate::Error::Parameter(format!("training diverged by round {round}: {cure}"))
+}
+
 fn choose_backend(params: &Params, data: &Dataset) -> Result<Backend> {
     if let Features::Cuda(array) = data.features() {
         let holder = gpu::device_of(array)?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::{Booster, Setup, sampling};
 use crate::backend::{Grower, GrownNode, Job, JobFeatures, gpu};
 use crate::data::{Bins, CudaArray, Cuts};
-use crate::error::ensure;
 use crate::model::{Document, Forest, Tree};
 use crate::{Device, Features, Result, Threads, random};
 
@@ -90,11 +89,9 @@ impl Booster for Native<'_> {
         let bounded = nodes
             .iter()
             .all(|node| !matches!(node, GrownNode::Leaf { value, .. } if value.is_nan() || value.abs() > 1e30));
-        ensure!(
-            bounded,
-            Parameter,
-            "training diverged in round {round}: raise reg_lambda or min_child_weight, or set max_delta_step"
-        );
+        if !bounded {
+            return Err(super::diverged(round));
+        }
         let tree = Tree::from_grown(round, &nodes, cuts, features, &self.job.rules);
         if !eval_sets.is_empty() {
             let forest = Forest::new(std::slice::from_ref(&tree), None, features)?;

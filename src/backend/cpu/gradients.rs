@@ -135,12 +135,7 @@ fn store<S: Simd>(vector: S::f32s, out: &mut [f32], at: usize) {
 
 /// Applies a formula to every row, and returns whether all were valid.
 #[inline(always)]
-fn apply<S: Simd, F: Formula<N>, const N: usize>(
-    simd: S,
-    loss: &Loss,
-    rows: LossRows,
-    mut out: [&mut [f32]; N],
-) -> bool {
+fn apply<S: Simd, F: Formula<N>, const N: usize>(simd: S, loss: &Loss, rows: LossRows, out: [&mut [f32]; N]) -> bool {
     let (constants, one) = (Constants::new(loss), S::f32s::splat(simd, 1.0));
     let mut valid = one.simd_eq(one);
     for at in (0..rows.margins().len()).step_by(S::f32s::LEN) {

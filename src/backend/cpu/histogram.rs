@@ -1,14 +1,14 @@
 //! Gradient histograms, one tile of one node at a time.
 //!
 //! A core retires about one scattered store a cycle, so an update costs a cycle at best. Dense columns get there by
-//! taking eight at a time, whose sums fit the first-level cache, over blocks of rows that are fetched a block ahead.
+//! taking eight at a time, whose sums fit the first-level cache, over blocks of rows that are copied together and fetched a block ahead.
 //! Columns that mostly hold one bin skip that bin, whose sums then follow from the node's.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, i64x2, i64x8, mask8x32, u8x32};
+use fearless_simd::{Level, dispatch, i64x2, i64x8, mask16x32, u8x32, u16x32};
 
 use super::rows::RowSet;
 use crate::Threads;
@@ -40,10 +40,11 @@ pub(super) struct TilePlan {
     /// Their positions in the tile: the dense ones, then the sparse ones.
     pub offsets: Vec<u8>,
     dense: usize,
-    /// By position in the tile: a sparse column's usual bin, and where its histogram is.
+    /// The offsets again, as a shuffle, and whether it changes nothing.
+    order: [u8; TILE],
+    is_in_order: bool,
+    /// The usual bin of each sparse column, by its place among the offsets.
     usual: [u8; TILE],
-    slots: [u8; TILE],
-    sparse: u32,
 }
 
 /// A column's most frequent bin, and the share of rows that have another.
@@ -61,14 +62,17 @@ impl TilePlan {
         let columns: Vec<_> = columns.collect();
         let pays = columns.iter().map(|(_, usual)| saving(usual)).sum::<f32>() > 7.0;
         let (sparse, dense): (Vec<_>, Vec<_>) = columns.into_iter().partition(|(_, usual)| pays && saving(usual) > 0.0);
-        let offsets = dense.iter().chain(&sparse).map(|&(offset, _)| offset).collect();
-        let mut plan = Self { tile, offsets, dense: dense.len(), usual: [0; TILE], slots: [0; TILE], sparse: 0 };
-        for (slot, (offset, usual)) in (dense.len() as u8..).zip(sparse) {
-            plan.usual[usize::from(offset)] = usual.map_or(0, |usual| usual.bin);
-            plan.slots[usize::from(offset)] = slot;
-            plan.sparse |= 1 << offset;
+        let (mut order, mut usual, mut offsets) = ([0; TILE], [0; TILE], Vec::new());
+        for (slot, &(offset, column)) in dense.iter().chain(&sparse).enumerate() {
+            (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
+            offsets.push(offset);
         }
-        plan
+        let is_in_order = offsets.iter().zip(0..).all(|(&offset, slot)| offset == slot);
+        Self { tile, offsets, dense: dense.len(), order, is_in_order, usual }
+    }
+
+    fn has_sparse(&self) -> bool {
+        self.dense < self.offsets.len()
     }
 
     pub fn groups(&self) -> usize {
@@ -76,15 +80,23 @@ impl TilePlan {
     }
 }
 
+/// Some rows' bins and widened gradients, side by side.
+#[derive(bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Block {
+    bins: [[u8; TILE]; BLOCK],
+    pairs: [[i64; 2]; BLOCK],
+}
+
 /// Histograms and row buffers that are not in use. The last one given back, still in cache, is the next one taken.
 #[derive(Default)]
 pub(super) struct Pool {
     histograms: Mutex<Vec<Histogram>>,
-    lists: Mutex<Vec<Vec<u32>>>,
+    scratch: Mutex<Vec<(Vec<u32>, Box<Block>)>>,
 }
 
-fn pop<T: Default>(stack: &Mutex<Vec<T>>) -> T {
-    stack.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
+fn pop<T>(stack: &Mutex<Vec<T>>) -> Option<T> {
+    stack.lock().unwrap_or_else(PoisonError::into_inner).pop()
 }
 
 fn push<T>(stack: &Mutex<Vec<T>>, item: T) {
@@ -93,7 +105,7 @@ fn push<T>(stack: &Mutex<Vec<T>>, item: T) {
 
 impl Pool {
     fn zeroed(&self, groups: usize) -> Histogram {
-        let mut histogram = pop(&self.histograms);
+        let mut histogram = pop(&self.histograms).unwrap_or_default();
         histogram.resize_with(groups, bytemuck::Zeroable::zeroed);
         bytemuck::fill_zeroes(&mut histogram);
         histogram
@@ -120,20 +132,21 @@ impl Builder<'_> {
     pub fn build(&self, sets: &[RowSet], total: Sums, workers: usize, threads: Threads) -> Histogram {
         let next = AtomicUsize::new(0);
         let mut parts = threads.map(0..workers.clamp(1, sets.len().max(1)), |_| {
-            let (mut histogram, mut rows) = (self.pool.zeroed(self.plan.groups()), pop(&self.pool.lists));
+            let mut histogram = self.pool.zeroed(self.plan.groups());
+            let (mut rows, mut block) = pop(&self.pool.scratch).unwrap_or_else(|| (Vec::new(), bytemuck::zeroed_box()));
             loop {
                 let set = sets.get(next.fetch_add(1, Ordering::Relaxed));
                 match set {
-                    Some(RowSet::List(list)) if list.len() >= 8 * BLOCK => self.add(list, &mut histogram),
+                    Some(RowSet::List(list)) if list.len() >= 8 * BLOCK => self.add(list, &mut block, &mut histogram),
                     Some(set) => set.append_to(self.level, &mut rows),
                     None => {}
                 }
                 if set.is_none() || rows.len() >= 4 * BLOCK {
-                    self.add(&rows, &mut histogram);
+                    self.add(&rows, &mut block, &mut histogram);
                     rows.clear();
                 }
                 if set.is_none() {
-                    push(&self.pool.lists, rows);
+                    push(&self.pool.scratch, (rows, block));
                     return histogram;
                 }
             }
@@ -143,125 +156,133 @@ impl Builder<'_> {
             dispatch!(self.level, simd => combine::<_, false>(simd, &mut histogram, &part));
             self.pool.give(part);
         }
-        for (slot, &offset) in self.plan.offsets.iter().enumerate().skip(self.plan.dense) {
+        for slot in self.plan.dense..self.plan.offsets.len() {
             let (group, lane) = (&mut histogram[slot / LANES], slot % LANES);
             let others: Sums = group.iter().map(|bin| bin.0[lane]).sum();
-            group[usize::from(self.plan.usual[usize::from(offset)])].0[lane] = total - others;
+            group[usize::from(self.plan.usual[slot])].0[lane] = total - others;
         }
         histogram
     }
 
-    fn add(&self, rows: &[u32], histogram: &mut [Group]) {
-        dispatch!(self.level, simd => self.add_with(simd, rows, histogram));
-    }
-
-    #[inline(always)]
-    fn add_with<S: Simd>(&self, simd: S, rows: &[u32], histogram: &mut [Group]) {
-        let (Self { tile, plan, pairs, .. }, mut last) = (self, 0);
-        for &row in rows {
-            last = last.max(row);
-        }
-        let in_range = (last as usize) < pairs.len() && last as usize * tile.stride + tile.width <= tile.bytes.len();
-        assert!(rows.is_empty() || in_range && plan.offsets.iter().all(|&offset| usize::from(offset) < tile.width));
-        let passes = plan.dense.div_ceil(LANES);
+    fn add(&self, rows: &[u32], block: &mut Block, histogram: &mut [Group]) {
         for start in (0..rows.len()).step_by(BLOCK) {
-            let (block, later) = rows[start..].split_at(BLOCK.min(rows.len() - start));
-            for (pass, (offsets, group)) in plan.offsets[..plan.dense].chunks(LANES).zip(&mut *histogram).enumerate() {
-                // Each pass fetches its share of the next block, so that memory is busy all the time.
-                let shift = passes.ilog2();
-                let ahead = later.get(pass * (BLOCK >> shift)..).filter(|_| pass < 1 << shift).unwrap_or_default();
-                let ahead = if ahead.len() << shift >= block.len() { ahead } else { block };
+            let (rows, later) = rows[start..].split_at(BLOCK.min(rows.len() - start));
+            let later = &later[..BLOCK.min(later.len())];
+            dispatch!(self.level, simd => self.gather(simd, rows, block));
+            let (bins, pairs) = (&block.bins[..rows.len()], &block.pairs[..rows.len()]);
+            // Each pass fetches its share of the next block, so that memory is busy all the time.
+            let passes = self.plan.dense.div_ceil(LANES);
+            let mut shares = later.chunks(BLOCK.div_ceil(passes + usize::from(self.plan.has_sparse())));
+            for (pass, group) in histogram[..passes].iter_mut().enumerate() {
+                let ahead = shares.next().unwrap_or_default();
                 macro_rules! with_width {
                     ($($width:literal)*) => {
-                        match offsets.len() {
-                            // SAFETY: the assertion above covers every row and offset.
-                            $($width => unsafe { self.add_dense::<S, $width>(simd, block, (ahead, shift), offsets, group) },)*
+                        match (self.plan.dense - pass * LANES).min(LANES) {
+                            $($width => dispatch!(self.level, simd => self.add_dense::<_, $width>(simd, bins, pairs, pass, ahead, group)),)*
                             _ => unreachable!(),
                         }
                     };
                 }
                 with_width!(1 2 3 4 5 6 7 8);
             }
-            if plan.sparse != 0 {
-                self.add_sparse(simd, &rows[start..], block.len(), histogram);
+            if self.plan.has_sparse() {
+                dispatch!(self.level, simd => self.add_sparse(simd, bins, pairs, shares.next().unwrap_or_default(), histogram));
             }
         }
     }
 
-    /// Adds `N` columns of some rows, and prefetches one row of `ahead` for every `1 << shift` of them.
-    ///
-    /// # Safety
-    /// Every row must be within the pairs and the tile, and every offset within the tile's width.
+    /// Copies some rows' gradients, and their bins in the plan's order.
     #[inline(always)]
-    unsafe fn add_dense<S: Simd, const N: usize>(
+    fn gather<S: Simd>(&self, simd: S, rows: &[u32], block: &mut Block) {
+        let Self { tile, plan, pairs, .. } = *self;
+        let (order, is_in_order) = (u8x32::load_array(simd, plan.order), plan.is_in_order);
+        for ((&row, bins), pair) in rows.iter().zip(&mut block.bins).zip(&mut block.pairs) {
+            let cells = u8x32::load_array(simd, tile.row(row));
+            if is_in_order { cells } else { cells.swizzle_dyn(order) }.store_array(bins);
+            let FixedPair { grad, hess } = pairs[row as usize];
+            i64x2::load_array(simd, [grad.into(), hess.into()]).store_array(pair);
+        }
+    }
+
+    #[inline(always)]
+    fn fetch(&self, rows: &[u32]) {
+        for &row in rows {
+            prefetch(self.tile.bytes, row as usize * self.tile.stride);
+            prefetch(self.pairs, row as usize);
+        }
+    }
+
+    /// Adds the first `N` columns of one group.
+    #[inline(always)]
+    fn add_dense<S: Simd, const N: usize>(
         &self,
         simd: S,
-        rows: &[u32],
-        (ahead, shift): (&[u32], u32),
-        offsets: &[u8],
+        bins: &[[u8; TILE]],
+        pairs: &[[i64; 2]],
+        pass: usize,
+        ahead: &[u32],
         group: &mut Group,
     ) {
-        let (Tile { bytes, stride, .. }, pairs) = (self.tile, self.pairs);
-        let offsets: [usize; N] = std::array::from_fn(|lane| offsets[lane].into());
+        const STEP: usize = 8;
         let sums: &mut [[[i64; 2]; LANES]; BINS] = bytemuck::cast_mut(group);
-        macro_rules! run {
-            ($offset:expr) => {
-                for (at, &row) in rows.iter().enumerate() {
-                    let (row, later) = (row as usize, ahead[at >> shift] as usize);
-                    prefetch(bytes, later * stride + $offset(0));
-                    prefetch(pairs, later);
-                    // SAFETY: the caller vouches for the row.
-                    let (pair, cells) = unsafe { (*pairs.get_unchecked(row), bytes.as_ptr().add(row * stride)) };
-                    let pair = i64x2::load_array(simd, [pair.grad.into(), pair.hess.into()]);
-                    for lane in 0..N {
-                        // SAFETY: the caller vouches for the offset.
-                        let sums = &mut sums[usize::from(unsafe { *cells.add($offset(lane)) })][lane];
-                        (i64x2::load_array_ref(simd, sums) + pair).store_array(sums);
-                    }
-                }
-            };
+        let pass = pass % (TILE / LANES);
+        let ((bins, last_bins), (pairs, last_pairs)) = (bins.as_chunks::<STEP>(), pairs.as_chunks::<STEP>());
+        let mut ahead = ahead.chunks(ahead.len().div_ceil(BLOCK / STEP).max(1));
+        for (bins, pairs) in bins.iter().zip(pairs) {
+            self.fetch(ahead.next().unwrap_or_default());
+            for at in 0..STEP {
+                add_row::<S, N>(simd, bins[at].as_chunks().0[pass], &pairs[at], sums);
+            }
         }
-        // Neighbouring columns need no register for each offset.
-        if N == LANES && offsets.iter().enumerate().all(|(lane, &offset)| offset == offsets[0] + lane) {
-            run!(|lane: usize| offsets[0] + lane);
-        } else {
-            run!(|lane: usize| offsets[lane]);
+        for (bins, pair) in last_bins.iter().zip(last_pairs) {
+            add_row::<S, N>(simd, bins.as_chunks().0[pass], pair, sums);
         }
     }
 
-    /// Adds the sparse columns of the first `count` rows: lists their unusual bins with no branch, then adds those.
+    /// Adds the sparse columns: lists their unusual bins with no branch, then adds those.
     #[inline(always)]
-    fn add_sparse<S: Simd>(&self, simd: S, rows: &[u32], count: usize, histogram: &mut [Group]) {
+    fn add_sparse<S: Simd>(
+        &self,
+        simd: S,
+        bins: &[[u8; TILE]],
+        pairs: &[[i64; 2]],
+        mut ahead: &[u32],
+        histogram: &mut [Group],
+    ) {
         const ROWS: usize = 64;
-        const ROOM: usize = ROWS * TILE;
-        let (Tile { bytes, stride, .. }, plan) = (self.tile, self.plan);
-        let (usual, all_slots) = (u8x32::load_array(simd, plan.usual), u8x32::load_array(simd, plan.slots));
-        let chosen = mask8x32::from_bitmask(simd, plan.sparse.into());
+        let (cells, plan) = (bins.as_flattened(), self.plan);
+        let (usual, lanes) = (u8x32::load_array(simd, plan.usual), u16x32::from_fn(simd, |lane| lane as u16));
+        let sparse = (1 << plan.offsets.len()) - (1 << plan.dense);
         let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
-        let ([mut bins, mut slots, mut owners], mut pairs) = ([[0_u8; ROOM + TILE]; 3], [[0_i64; 2]; ROWS]);
-        for start in (0..count).step_by(ROWS) {
+        let mut listed = [0_u16; ROWS * TILE + TILE];
+        let mut places = lanes;
+        for rows in bins.chunks(ROWS) {
             let mut filled = 0;
-            for (at, &row) in rows[start..count.min(start + ROWS)].iter().enumerate() {
-                let later = rows.get(start + at + ROWS).map_or(0, |&later| later as usize);
-                prefetch(bytes, later * stride);
-                prefetch(self.pairs, later);
-                let cells = u8x32::load_array(simd, self.tile.row(row));
-                let unusual = cells.simd_ne(usual) & chosen;
-                let to = filled % ROOM..filled % ROOM + TILE;
-                cells.compress(unusual).store_slice(&mut bins[to.clone()]);
-                all_slots.compress(unusual).store_slice(&mut slots[to.clone()]);
-                owners[to].fill(at as u8);
-                let pair = self.pairs[row as usize];
-                pairs[at] = [pair.grad.into(), pair.hess.into()];
-                filled += unusual.to_bitmask().count_ones() as usize;
+            for row in rows {
+                self.fetch(ahead.split_off(..1).unwrap_or_default());
+                let unusual = u8x32::load_array_ref(simd, row).simd_ne(usual).to_bitmask() & sparse;
+                places
+                    .compress(mask16x32::from_bitmask(simd, unusual))
+                    .store_slice(&mut listed[filled % (ROWS * TILE)..][..TILE]);
+                places += TILE as u16;
+                filled += unusual.count_ones() as usize;
             }
-            for ((&bin, &slot), &owner) in bins[..filled].iter().zip(&slots).zip(&owners) {
-                let slot = usize::from(slot);
-                let sums = &mut sums[(slot / LANES * BINS + usize::from(bin)) * LANES + slot % LANES];
-                (i64x2::load_array_ref(simd, sums) + i64x2::load_array_ref(simd, &pairs[usize::from(owner) % ROWS]))
+            for &place in &listed[..filled] {
+                let (place, slot) = (usize::from(place), usize::from(place) % TILE);
+                let sums = &mut sums[(slot / LANES * BINS + usize::from(cells[place])) * LANES + slot % LANES];
+                (i64x2::load_array_ref(simd, sums) + i64x2::load_array_ref(simd, &pairs[place / TILE]))
                     .store_array(sums);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd, const N: usize>(simd: S, bins: [u8; LANES], pair: &[i64; 2], sums: &mut [[[i64; 2]; LANES]; BINS]) {
+    let (bins, pair) = (u64::from_le_bytes(bins), i64x2::load_array_ref(simd, pair));
+    for lane in 0..N {
+        let sums = &mut sums[usize::from((bins >> (8 * lane)) as u8)][lane];
+        (i64x2::load_array_ref(simd, sums) + pair).store_array(sums);
     }
 }
 

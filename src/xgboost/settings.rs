@@ -1,0 +1,138 @@
+//! Our parameters in XGBoost's words, and the check that XGBoost took them as given.
+
+use serde_json::{Value, json};
+
+use crate::error::ensure;
+use crate::{Device, Error, Params, Result, Schema};
+
+/// The parameters that only trees have.
+const FOR_TREES: [&str; 9] = [
+    "max_depth",
+    "min_child_weight",
+    "gamma",
+    "max_delta_step",
+    "max_bin",
+    "subsample",
+    "sampling_method",
+    "colsample_bytree",
+    "tree_method",
+];
+
+fn is_linear(params: &Params) -> bool {
+    params.xgboost_params.get("booster").is_some_and(|booster| booster == "gblinear")
+}
+
+/// Whether a round only adds to the model, so that the first rounds are the model as it was then.
+pub(super) fn is_additive(params: &Params) -> bool {
+    !["booster", "rate_drop", "one_drop"].iter().any(|name| params.xgboost_params.contains_key(*name))
+}
+
+/// Whether XGBoost needs only the bins of the training data.
+pub(super) fn uses_bins(params: &Params) -> bool {
+    ["hist", "auto"].contains(&params.tree_method.as_str())
+        && !is_linear(params)
+        && !params.xgboost_params.contains_key("updater")
+}
+
+/// Whether XGBoost can grow these trees on CUDA.
+pub(super) fn suits_cuda(params: &Params) -> bool {
+    uses_bins(params) || params.tree_method == "approx" && !is_linear(params)
+}
+
+/// The settings for a booster, from resolved parameters.
+pub(super) fn settings(
+    params: &Params,
+    schema: &Schema,
+    features: usize,
+    base_score: f32,
+    device: Device,
+) -> Result<Vec<(String, String)>> {
+    let (ours, defaults) = (params.to_map(), Params::default().to_map());
+    let mut all = json!({
+        "objective": "binary:logistic",
+        "base_score": base_score,
+        "device": if matches!(device, Device::Cuda(_)) { device } else { Device::Cpu },
+        "nthread": params.threads().count(),
+        "seed": params.random_state as i64,
+        "learning_rate": params.learning_rate,
+        "reg_lambda": params.reg_lambda,
+        "reg_alpha": params.reg_alpha,
+    });
+    if is_linear(params) {
+        if let Some(name) = FOR_TREES.iter().find(|&&name| ours[name] != defaults[name]) {
+            return Err(Error::Parameter(format!("the gblinear booster has no parameter {name}")));
+        }
+        // XGBoost's default updater gives other bits on every run.
+        all["updater"] = "coord_descent".into();
+    } else {
+        let chooses_updater = params.xgboost_params.contains_key("updater");
+        FOR_TREES
+            .iter()
+            .filter(|&&name| name != "tree_method" || !chooses_updater)
+            .for_each(|&name| all[name] = ours[name].clone());
+    }
+    for (name, value) in &params.xgboost_params {
+        all[name] = by_position(name, value, schema, features)?;
+    }
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Ok(all
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.clone(), text(value)))
+        .collect())
+}
+
+/// Writes constraints as XGBoost parses them, with positions for feature names.
+fn by_position(parameter: &str, value: &Value, schema: &Schema, features: usize) -> Result<Value> {
+    let position = |name: &str| {
+        let found = (0..features).find(|&feature| schema.name(feature) == name);
+        found.ok_or_else(|| Error::Parameter(format!("{parameter} names the feature {name:?}, which the data lacks")))
+    };
+    match (parameter, value) {
+        ("monotone_constraints", Value::Object(by_name)) => {
+            let mut directions = vec![json!(0); features];
+            for (name, direction) in by_name {
+                directions[position(name)?] = direction.clone();
+            }
+            by_position(parameter, &directions.into(), schema, features)
+        }
+        ("monotone_constraints", Value::Array(_)) => Ok(value.to_string().replace('[', "(").replace(']', ")").into()),
+        ("interaction_constraints", Value::Array(items)) => {
+            let item = |item: &Value| {
+                item.as_str()
+                    .map_or_else(|| by_position(parameter, item, schema, features), |name| Ok(position(name)?.into()))
+            };
+            items.iter().map(item).collect()
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+/// XGBoost only warns of a parameter that it does not know, and of falling back to the CPU. Both are errors here.
+pub(super) fn check_config(config: &Value, params: &Params, device: Device) -> Result<()> {
+    fn has(config: &Value, name: &str) -> bool {
+        match config {
+            Value::Object(fields) => {
+                fields.get(name).is_some_and(Value::is_string) || fields.values().any(|field| has(field, name))
+            }
+            Value::Array(items) => items.iter().any(|item| has(item, name)),
+            _ => false,
+        }
+    }
+    for name in params.xgboost_params.keys().filter(|name| *name != "verbosity") {
+        ensure!(
+            has(config, name),
+            Parameter,
+            "XGBoost has no parameter {name:?}, or does not use it with this booster"
+        );
+    }
+    let used = config["learner"]["generic_param"]["device"].as_str().unwrap_or_default();
+    ensure!(
+        !matches!(device, Device::Cuda(_)) || used == device.to_string(),
+        Device,
+        "XGBoost would train on {used}, not on {device}: it was built without CUDA, as xgboost-cpu is, or cannot use this GPU or driver"
+    );
+    Ok(())
+}
