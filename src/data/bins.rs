@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
-
-use super::cuts::{Coding, Column, Cuts, MISSING_BIN, OTHER_BIN};
-use super::{Matrix, check_shape};
+use super::coder::{Coder, code_rows};
+use super::{Cuts, Matrix, check_shape};
 use crate::error::ensure;
 use crate::memory::Buffer;
 use crate::simd::prefetch;
-use crate::simd::search::SearchTree;
 use crate::simd::transpose::{self, BYTE_ROWS, ByteBlock};
 use crate::{Result, Threads};
 
@@ -197,22 +194,10 @@ impl Bins {
 
 impl Patch<'_> {
     fn bin(&mut self, matrix: &Matrix, coders: &[Coder], block: &mut [f32]) {
-        let level = Level::new();
         for start in (0..self.rows.len()).step_by(BLOCK) {
             let count = BLOCK.min(self.rows.len() - start);
-            let first_row = self.rows.start + start;
-            let mut read = 0..0;
-            for (coder, column) in coders.iter().zip(&mut self.by_column) {
-                if !read.contains(&coder.feature) {
-                    read = coder.feature..(coder.feature + TILE).min(coders[coders.len() - 1].feature + 1);
-                    matrix.read_block(first_row..first_row + count, read.clone(), block, BLOCK);
-                }
-                coder.code(
-                    level,
-                    &block[(coder.feature - read.start) * BLOCK..][..count],
-                    &mut column[start..][..count],
-                );
-            }
+            let rows = self.rows.start + start..self.rows.start + start + count;
+            code_rows(matrix, rows, coders, block, self.by_column.iter_mut().map(|column| &mut column[start..]));
             let mut bytes = [[0; BYTE_ROWS]; TILE];
             for start in (start..start + count).step_by(BYTE_ROWS) {
                 for (to, from) in bytes.iter_mut().zip(&self.by_column) {
@@ -232,48 +217,6 @@ impl Patch<'_> {
             match out[at * width..].first_chunk_mut() {
                 Some(whole) => *whole = *row,
                 None => out[at * width..][..width].copy_from_slice(&row[..width]),
-            }
-        }
-    }
-}
-
-/// A column's coding, ready to apply.
-struct Coder {
-    feature: usize,
-    lookup: Lookup,
-}
-
-enum Lookup {
-    Thresholds(SearchTree),
-    /// The bin of each category from `first` on.
-    Categories {
-        first: u32,
-        bins: Vec<u8>,
-    },
-}
-
-impl Coder {
-    fn new(column: &Column) -> Self {
-        let lookup = match &column.coding {
-            Coding::Thresholds(thresholds) => Lookup::Thresholds(SearchTree::new(thresholds)),
-            Coding::Categories(categories) => {
-                let first = categories[0];
-                let mut bins = vec![OTHER_BIN; (categories[categories.len() - 1] - first) as usize + 1];
-                categories.iter().zip(0..).for_each(|(category, bin)| bins[(category - first) as usize] = bin);
-                Lookup::Categories { first, bins }
-            }
-        };
-        Self { feature: column.feature, lookup }
-    }
-
-    fn code(&self, level: Level, values: &[f32], out: &mut [u8]) {
-        match &self.lookup {
-            Lookup::Thresholds(tree) => tree.search(level, values, out),
-            Lookup::Categories { first, bins } => {
-                for (out, &value) in out.iter_mut().zip(values) {
-                    let listed = bins.get((value as u32).wrapping_sub(*first) as usize).filter(|_| value >= 0.0);
-                    *out = if value.is_nan() { MISSING_BIN } else { listed.copied().unwrap_or(OTHER_BIN) };
-                }
             }
         }
     }

@@ -116,7 +116,7 @@ impl Cuts {
         &self.columns
     }
 
-    fn push_thresholds(&mut self, feature: usize, thresholds: &[f32], has_missing: bool) {
+    pub(crate) fn push_thresholds(&mut self, feature: usize, thresholds: &[f32], has_missing: bool) {
         // No value reaches f32::MAX, so the bin above that threshold is free for missing values.
         let last_bin_is_free = thresholds.len() == BINS - 1 && thresholds.last() == Some(&f32::MAX);
         let capacity = if has_missing && !last_bin_is_free { BINS - 2 } else { BINS - 1 };
@@ -124,7 +124,7 @@ impl Cuts {
         self.columns.extend(thresholds.chunks(capacity).map(column));
     }
 
-    fn push_categories(&mut self, feature: usize, categories: &[u32]) {
+    pub(crate) fn push_categories(&mut self, feature: usize, categories: &[u32]) {
         let column = |part: &[u32]| Column { feature, coding: Coding::Categories(part.to_vec()), has_missing: true };
         self.columns.extend(categories.chunks(OTHER_BIN.into()).map(column));
     }

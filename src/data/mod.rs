@@ -1,6 +1,7 @@
 //! Data as the user has it, and its binned form.
 
 mod bins;
+pub(crate) mod coder;
 mod cuda_array;
 pub mod cuts;
 mod dataset;

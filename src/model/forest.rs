@@ -1,14 +1,18 @@
 //! Trees, checked and laid out for prediction.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::Tree;
+use super::sweep::{self, Sweep};
+use super::walk::Walk;
 use crate::backend::gpu;
 use crate::data::cuts::LARGEST_VALUE;
 use crate::error::ensure;
-use crate::{Error, Features, Result, Threads};
+use crate::{Error, Features, Matrix, Result, Threads};
 
 /// A node of a [`Forest`].
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -50,6 +54,8 @@ pub struct Forest {
     roots: Vec<u32>,
     sets: Vec<u32>,
     features: usize,
+    walk: OnceLock<Walk>,
+    sweep: OnceLock<Option<Sweep>>,
 }
 
 impl Forest {
@@ -192,26 +198,40 @@ impl Forest {
         );
         match features {
             Features::Host(matrix) => {
-                let _ = threads;
-                let mut row = vec![0.0; self.features];
-                for (at, margin) in margins.iter_mut().enumerate() {
-                    matrix.read_row(at, 0, &mut row);
-                    *margin = self.add_row(&row, *margin);
-                }
+                self.add_host_margins(matrix, margins, threads);
                 Ok(())
             }
             Features::Cuda(array) => gpu::add_margins(self, array, margins),
         }
     }
 
+    /// Takes whichever of the two ways is quicker for these trees and rows. Both give the same bits.
+    fn add_host_margins(&self, matrix: &Matrix, margins: &mut [f32], threads: Threads) {
+        let walk = self.walk.get_or_init(|| Walk::new(self));
+        let sweep = (margins.len() >= sweep::LEAST_ROWS)
+            .then(|| self.sweep.get_or_init(|| Sweep::new(self)).as_ref())
+            .flatten();
+        let sweep = sweep.filter(|sweep| sweep.cycles_per_row() < walk.cycles_per_row());
+        let threads = threads.for_work(margins.len() * sweep.map_or(walk.cycles_per_row(), Sweep::cycles_per_row) / 3);
+        let length = margins.len().div_ceil(4 * threads.count()).clamp(1, 1 << 14).next_multiple_of(sweep::BLOCK);
+        threads.map((0..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match sweep {
+            Some(sweep) => sweep.add_margins(matrix, first, margins),
+            None => walk.add_margins(self, matrix, first, margins),
+        });
+    }
+
     pub(super) fn add_row(&self, row: &[f32], margin: f32) -> f32 {
-        self.roots.iter().fold(margin, |margin, &root| {
-            let mut node = &self.nodes[root as usize];
-            while !node.is(Node::LEAF) {
-                node = &self.nodes[node.left as usize + usize::from(self.goes_right(node, row[node.feature as usize]))];
-            }
-            margin + node.value()
-        })
+        self.walk.get_or_init(|| Walk::new(self)).add_row(self, row, margin)
+    }
+
+    /// The nodes of each tree.
+    pub(super) fn trees(&self) -> impl Iterator<Item = Range<usize>> {
+        let ends = self.roots.iter().skip(1).map(|&root| root as usize).chain([self.nodes.len()]);
+        self.roots.iter().zip(ends).map(|(&root, end)| root as usize..end)
+    }
+
+    pub(super) fn features(&self) -> usize {
+        self.features
     }
 }
 

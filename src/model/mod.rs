@@ -3,7 +3,9 @@
 mod document;
 mod forest;
 mod linear;
+mod sweep;
 mod tree;
+mod walk;
 
 use std::io::Read;
 use std::path::Path;
