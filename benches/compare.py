@@ -1,0 +1,138 @@
+"""Time, memory and average precision of focalboost and each installed peer, side by side. Linux only.
+
+Every measurement runs in a process of its own, and the contenders take turns. A fit includes binning.
+"""
+
+import argparse
+import dataclasses
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from contenders import CONTENDERS, Task
+from workloads import SHAPES, STANDARD, WORKLOADS, Workload, generate
+
+Rows = tuple[np.ndarray, np.ndarray]
+COLUMNS = {"fit s": "{:.3f}", "predict ms": "{:.2f}", "one row us": "{:.1f}", "peak MiB": "{:.0f}", "AP": "{:.3f}"}
+SETS: dict[str, Rows] = {}  # inherited by the forked processes
+
+
+def average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
+    order = np.argsort(-scores, kind="stable")
+    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
+    found = np.cumsum(labels[order], dtype=np.float64)[ends]
+    return float(np.diff(found, prepend=0) @ (found / (ends + 1)) / found[-1])
+
+
+def mebibytes(field: str) -> float:
+    match = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    return int(match[1]) / 1024 if match else float("nan")
+
+
+def best_seconds(call: Callable[[], Any], budget: float) -> float:
+    """The quickest of as many calls as the budget of seconds allows."""
+    times: list[float] = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def as_input(x: np.ndarray, work: Workload, package: str) -> Any:
+    """focalboost learns which columns are categorical from a data frame; the peers take a list."""
+    if package != "focalboost" or not work.categorical:
+        return x
+    frame = importlib.import_module("pandas").DataFrame(x)
+    return frame.astype(dict.fromkeys(work.categorical, "int")).astype(dict.fromkeys(work.categorical, "category"))
+
+
+def measure(name: str, work: Workload, device: str) -> dict[str, float]:
+    contender = CONTENDERS[name]
+    module = importlib.import_module(contender.package)
+    (x, y), (test_x, test_y) = [(as_input(x, work, contender.package), y) for x, y in SETS.values()]
+    # One round on a few rows loads the libraries and starts the device.
+    few = np.linspace(0, len(y) - 1, 100).astype(int)
+    warm_up = Task(dataclasses.replace(work, rounds=1), x.take(few, axis=0), np.arange(100.0) % 2, device)
+    contender.fit(module, warm_up)
+
+    before = mebibytes("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")
+    start = time.perf_counter()
+    fitted = contender.fit(module, Task(work, x, y, device))
+    seconds, peak = time.perf_counter() - start, mebibytes("VmHWM") - before
+    if seconds < 0.2:
+        seconds = best_seconds(lambda: contender.fit(module, Task(work, x, y, device)), 0.3)
+    row, predict_row = test_x[:1], fitted.predict_row or fitted.predict
+    return {
+        "fit s": seconds,
+        "predict ms": 1e3 * best_seconds(lambda: fitted.predict(test_x), 0.3),
+        "one row us": 1e6 * best_seconds(lambda: predict_row(row), 0.05),
+        "peak MiB": peak,
+        "AP": average_precision(test_y, fitted.predict(test_x)),
+    }
+
+
+def run(work: Workload, names: list[str], device: str, repeats: int) -> dict[str, dict[str, float]]:
+    SETS["training"] = generate(work, 0)
+    SETS["test"] = generate(dataclasses.replace(work, rows=min(work.rows, 1_000_000)), 1)
+    results: dict[str, dict[str, float]] = {}
+    for name in names * repeats:
+        # The peers have no wgpu path of their own to compare with, so beside wgpu they run on CUDA.
+        on = device if device in CONTENDERS[name].devices else "cuda"
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+            try:
+                found = process.submit(measure, name, work, on).result()
+            except Exception as error:
+                print(f"{name} did not run: {str(error).strip()[:200]}", flush=True)
+                continue
+        results[name] = {column: min(value, results.get(name, found)[column]) for column, value in found.items()}
+    return results
+
+
+def show(title: str, results: dict[str, dict[str, float]]) -> None:
+    print(f"\n{title:28}" + "".join(f"{column:>12}" for column in COLUMNS))
+    for name, found in results.items():
+        print(f"{name:28}" + "".join(f"{form.format(found[column]):>12}" for column, form in COLUMNS.items()))
+    peers = [found for name, found in results.items() if CONTENDERS[name].is_peer]
+    if peers and "focalboost" in results:
+        leads = [min(peer[column] for peer in peers) / results["focalboost"][column] for column in list(COLUMNS)[:3]]
+        print(f"{'lead over the fastest peer':28}" + "".join(f"{lead:11.2f}x" for lead in leads), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(STANDARD), help="names in workloads.py, or `shapes`")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "wgpu"])
+    parser.add_argument("--repeats", type=int, default=1, help="the best of this many is shown")
+    parser.add_argument("--only", default="", help="a regular expression that the contenders' names must match")
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    args = parser.parse_args()
+
+    peer_device = "cpu" if args.device == "cpu" else "cuda"
+    wanted = [name for name, one in CONTENDERS.items() if peer_device in one.devices and re.search(args.only, name)]
+    names = [name for name in wanted if importlib.util.find_spec(CONTENDERS[name].package)]
+    distributions = importlib.metadata.packages_distributions()
+    for package in dict.fromkeys(CONTENDERS[name].package for name in wanted):
+        found = [importlib.metadata.version(distribution) for distribution in distributions.get(package, [])[:1]]
+        print(package, *found or ["is not installed"])
+
+    figures = {}
+    for workload in (name for given in args.workloads for name in (SHAPES if given == "shapes" else [given])):
+        figures[workload] = run(WORKLOADS[workload], names, args.device, args.repeats)
+        show(workload, figures[workload])
+    if args.json:
+        args.json.write_text(json.dumps(figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""focalboost and its peers behind one interface. Each peer trains on its built-in logistic loss unless it says so."""
+
+import importlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from workloads import Workload
+
+LEARNING_RATE = 0.1
+Predict = Callable[[Any], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Task:
+    work: Workload
+    x: Any
+    y: np.ndarray
+    device: str
+
+    @property
+    def threads(self) -> int:
+        return self.work.threads or len(os.sched_getaffinity(0))
+
+    @property
+    def kinds(self) -> list[str] | None:
+        categorical = self.work.categorical
+        return ["c" if column in categorical else "q" for column in range(self.work.features)] if categorical else None
+
+    @property
+    def xgboost_params(self) -> dict[str, Any]:
+        tree = {"max_depth": self.work.max_depth, "eta": LEARNING_RATE, "tree_method": "hist"}
+        return {"objective": "binary:logistic", "nthread": self.threads, "device": self.device, **tree}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predict: Predict
+    predict_row: Predict | None = None
+
+
+def focalboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
+    shape = {"n_estimators": task.work.rounds, "max_depth": task.work.max_depth, "learning_rate": LEARNING_RATE}
+    model = module.FocalBoostClassifier(device=task.device, n_jobs=task.threads, **shape, **params)
+    return Fitted(model.fit(task.x, task.y).decision_function)
+
+
+def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
+    params, loss = task.xgboost_params, None
+    if focal:
+        loss = importlib.import_module("focalboost").Loss()
+        params |= loss.xgboost_params(task.y)
+    data = module.QuantileDMatrix(task.x, task.y, feature_types=task.kinds, enable_categorical=True, nthread=task.threads)
+    booster = module.train(params, data, task.work.rounds, obj=loss)
+    return Fitted(partial(booster.inplace_predict, predict_type="margin"))
+
+
+def hessboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
+    data = module.DMatrix(task.x, task.y, feature_types=task.kinds, copy=False)
+    booster = module.train(task.xgboost_params | params, data, task.work.rounds)
+    return Fitted(partial(booster.predict, output_margin=True), lambda row: booster.predict_row(row[0], output_margin=True))
+
+
+def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
+    """LightGBM or its fork Falcata, held to XGBoost's depth-wise tree and regularisation."""
+    depth = task.work.max_depth
+    params |= {"max_depth": depth, "num_leaves": 2**depth, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 1, "lambda_l2": 1}
+    params |= {"objective": "binary", "learning_rate": LEARNING_RATE, "device_type": task.device, "verbose": -1}
+    data = module.Dataset(task.x, task.y, categorical_feature=task.work.categorical)
+    booster = module.train(params | {"num_threads": task.threads}, data, task.work.rounds)
+    return Fitted(partial(booster.predict, raw_score=True, num_threads=task.threads))
+
+
+@dataclass(frozen=True)
+class Contender:
+    package: str
+    fit: Callable[[ModuleType, Task], Fitted]
+    is_peer: bool = True
+    devices: tuple[str, ...] = ("cpu", "cuda")
+
+
+EVERY_DEVICE = ("cpu", "cuda", "wgpu")
+SAMPLED = partial(focalboost, subsample=0.05, sampling_method="gradient_based")
+CONTENDERS = {
+    "focalboost": Contender("focalboost", focalboost, False, EVERY_DEVICE),
+    "focalboost, 5% sample": Contender("focalboost", SAMPLED, False, EVERY_DEVICE),
+    "focalboost, XGBoost engine": Contender("focalboost", partial(focalboost, engine="xgboost"), False),
+    "xgboost, our focal Loss": Contender("xgboost", partial(xgboost, focal=True), False),
+    "xgboost": Contender("xgboost", xgboost),
+    "lightgbm": Contender("lightgbm", lightgbm, devices=("cpu",)),
+    "lightgbm, quantised": Contender("lightgbm", partial(lightgbm, use_quantized_grad=True), devices=("cpu",)),
+    "hessboost": Contender("hessboost", hessboost),
+    "falcata": Contender("falcata", partial(lightgbm, quant_mode="fixedpoint"), devices=("cuda",)),
+    "falcata, stochastic": Contender("falcata", partial(lightgbm, quant_mode="stochastic"), devices=("cuda",)),
+}

@@ -1,0 +1,83 @@
+"""The benchmark workloads: seeded, imbalanced, with a signal that needs deep trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Workload:
+    rows: int
+    features: int
+    positive_rate: float
+    max_depth: int
+    rounds: int = 100
+    missing_rate: float = 0.0
+    form: str = ""  # "sorted", "constant", "categorical", "flags", "f64" or "column-major"
+    threads: int | None = None
+
+    @property
+    def categorical(self) -> list[int]:
+        return list(range(0, self.features, 2)) if self.form == "categorical" else []
+
+
+STANDARD = {
+    "clinic": Workload(756, 753, 0.25, max_depth=10, rounds=10),
+    "fraud": Workload(1_000_000, 32, 0.002, max_depth=6),
+    "gaps": Workload(500_000, 64, 0.01, max_depth=8, missing_rate=0.3),
+    "wide": Workload(100_000, 500, 0.02, max_depth=6),
+}
+GPU = {
+    "gpu-fraud": Workload(20_000_000, 32, 0.002, max_depth=8),
+    "gpu-gaps": Workload(10_000_000, 100, 0.01, max_depth=8, missing_rate=0.3),
+    "gpu-wide": Workload(1_000_000, 1000, 0.02, max_depth=6),
+}
+SHAPES = {
+    "100-rows": Workload(100, 20, 0.2, max_depth=6),
+    "10k-rows": Workload(10_000, 20, 0.03, max_depth=6),
+    "10m-rows": Workload(10_000_000, 20, 0.01, max_depth=6, rounds=20),
+    "3-columns": Workload(3_000_000, 3, 0.01, max_depth=6, rounds=50),
+    "5000-columns": Workload(10_000, 5000, 0.05, max_depth=6, rounds=20),
+    "depth-2": Workload(500_000, 40, 0.01, max_depth=2),
+    "depth-14": Workload(300_000, 40, 0.1, max_depth=14, rounds=30),
+    "0.01%-positive": Workload(2_000_000, 20, 0.0001, max_depth=6, rounds=50),
+    "50%-positive": Workload(500_000, 40, 0.5, max_depth=6, rounds=50),
+    "mostly-missing": Workload(500_000, 100, 0.02, max_depth=6, rounds=50, missing_rate=0.9),
+    "one-thread": Workload(500_000, 40, 0.01, max_depth=6, rounds=50, threads=1),
+    **{
+        form: Workload(500_000, 40, 0.01, max_depth=6, rounds=50, form=form)
+        for form in ["sorted", "constant", "categorical", "flags", "f64", "column-major"]
+    },
+}
+WORKLOADS = STANDARD | GPU | SHAPES
+
+
+def generate(work: Workload, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return features and 0/1 labels. Seeds differ in the rows, not in the rule."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((work.rows, max(work.features, 13)), dtype=np.float32)
+    score = 1.5 * x[:, 0] * (x[:, 1] > 0) + np.abs(x[:, 2] * x[:, 3]) + 1.5 * np.sin(2 * x[:, 4])
+    score += x[:, 5:13] @ np.linspace(0.8, 0.1, 8, dtype=np.float32)
+    score += 0.5 * rng.logistic(size=work.rows)
+    y = (score > np.quantile(score, 1 - work.positive_rate)).astype(np.float32)
+    x = np.ascontiguousarray(x[:, : work.features])
+    x[:, 1::4] = np.exp(x[:, 1::4])  # amounts: a long tail
+    x[:, 3::8] = np.round(x[:, 3::8] * 2)  # counts: few distinct values
+    x[:, 15::16] = x[:, 15::16] > 2  # flags: nearly every row in one bin
+    if work.missing_rate:
+        x[rng.random(x.shape, dtype=np.float32) < work.missing_rate] = np.nan
+    return reshape(work, x, y)
+
+
+def reshape(work: Workload, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if work.form == "sorted":
+        order = np.lexsort((x[:, 0], y))
+        return x[order], y[order]
+    if work.form == "constant":
+        x[:, 13:] = 1
+    if work.form == "flags":
+        x[:, 5:] = x[:, 5:] > 1.5
+    for column in work.categorical:  # 7 to 401 categories, in an order that says nothing
+        count = [7, 31, 401][column % 3]
+        x[:, column] = np.clip((x[:, column] + 4) / 8 * count, 0, count - 1).astype(int) * 5 % count
+    return np.asarray(x, np.float64 if work.form == "f64" else None, "F" if work.form == "column-major" else "C"), y
