@@ -23,6 +23,14 @@ impl<'a> JobFeatures<'a> {
         }
     }
 
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Binned(bins) => bins.rows(),
+            Self::Cuda(array, _) => array.rows(),
+        }
+    }
+
     /// The host's bins, for a backend that cannot read CUDA memory.
     pub fn on_host(&self) -> Result<&'a Bins> {
         match self {

@@ -137,7 +137,8 @@ impl Backend {
         Ok(Workspace::new(self.kernels.workspace(bins, self.threads)?, bins.rows()))
     }
 
-    pub(crate) fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
+    /// Starts a fit of the native engine, to be grown by [`grow_tree`](crate::train::grow_tree).
+    pub fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
         self.kernels.grower(job)
     }
 }

@@ -153,6 +153,10 @@ impl Forest {
         Ok(largest)
     }
 
+    pub(crate) fn check_columns(&self, columns: usize) -> Result<()> {
+        super::check_columns(columns, self.features)
+    }
+
     /// The nodes of all trees, each tree level by level.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes

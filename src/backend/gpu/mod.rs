@@ -1,46 +1,131 @@
-//! The GPU backends.
+//! The GPU backends: CUDA and wgpu.
+//!
+//! All host logic is written once, in [`Context`], over the small trait in [`driver`]. The `_in_place` functions work
+//! on arrays that CuPy or PyTorch hold in CUDA memory: they start after what the arrays' streams hold, and return when
+//! the outputs are written. Their vectors are contiguous f32, all on one device.
+
+mod arrays;
+mod catalog;
+mod context;
+pub(crate) mod cuda;
+pub mod driver;
+mod fit;
+mod gradients;
+mod grower;
+mod process;
+mod records;
+mod shards;
+mod survey;
+mod webgpu;
+mod workspace;
+
+pub use context::{Array, Context};
 
 use super::{Backend, Device};
 use crate::data::{CudaArray, Cuts, Schema};
+use crate::error::ensure;
 use crate::model::Forest;
-use crate::{Error, Result, Threads};
-
-fn absent() -> Error {
-    Error::Device("this build has no GPU backend".into())
-}
+use crate::{Loss, Result, Threads};
 
 /// Opens a CUDA device or the best wgpu adapter, or says why it cannot.
-pub(super) fn open(_device: Device) -> Result<Backend> {
-    Err(absent())
+pub(super) fn open(device: Device) -> Result<Backend> {
+    match device {
+        Device::Cuda(ordinal) => Ok(cuda::open(ordinal)?.backend()),
+        _ => Ok(webgpu::open()?.backend()),
+    }
+}
+
+fn usable_cuda() -> impl Iterator<Item = Backend> {
+    (0..cuda::count()).filter_map(|ordinal| open(Device::Cuda(ordinal)).ok())
 }
 
 /// CUDA, else a hardware wgpu adapter.
 pub(super) fn best() -> Option<Backend> {
-    None
+    usable_cuda().next().or_else(|| webgpu::has_hardware().then(|| open(Device::Wgpu).ok())?)
 }
 
 /// Every usable CUDA device, then the best wgpu adapter.
 pub(super) fn available() -> Vec<Backend> {
-    Vec::new()
+    usable_cuda().chain(open(Device::Wgpu)).collect()
+}
+
+/// The best wgpu adapter, as though its buffers and its workgroup memory were no larger than this.
+pub fn wgpu_within(buffer_bytes: usize, workgroup_bytes: u32) -> Result<Backend> {
+    Ok(webgpu::open_within(buffer_bytes, workgroup_bytes)?.backend())
+}
+
+/// A CUDA device, with the calls that allocate and copy its memory.
+pub fn cuda_context(ordinal: usize) -> Result<Context<impl driver::CudaGpu>> {
+    cuda::open(ordinal)
 }
 
 /// The device that holds an array.
-pub fn device_of(_array: &CudaArray) -> Result<Device> {
-    Err(absent())
+pub fn device_of(array: &CudaArray) -> Result<Device> {
+    cuda::ordinal_of(array.pointer).map(Device::Cuda)
+}
+
+/// The one device that holds all the arrays. An empty one may point nowhere.
+fn holder<'a>(arrays: impl IntoIterator<Item = &'a CudaArray>) -> Result<Context<cuda::Cuda>> {
+    let mut holder = None;
+    for array in arrays.into_iter().filter(|array| array.rows() > 0 && array.columns() > 0) {
+        let ordinal = cuda::ordinal_of(array.pointer)?;
+        let first = *holder.get_or_insert(ordinal);
+        ensure!(first == ordinal, Data, "the arrays are on different devices: cuda:{first} and cuda:{ordinal}");
+    }
+    cuda::open(holder.unwrap_or(0))
+}
+
+/// [`Backend::gradients`] for arrays in CUDA memory.
+pub fn gradients_in_place(
+    loss: &Loss,
+    margins: &CudaArray,
+    labels: &CudaArray,
+    weights: Option<&CudaArray>,
+    grad: &CudaArray,
+    hess: &CudaArray,
+) -> Result<()> {
+    holder([margins, labels, grad, hess].into_iter().chain(weights))?.gradients_in_place(
+        loss,
+        margins,
+        labels,
+        weights,
+        [grad, hess],
+    )
+}
+
+/// [`Backend::values`] for arrays in CUDA memory.
+pub fn values_in_place(
+    loss: &Loss,
+    margins: &CudaArray,
+    labels: &CudaArray,
+    weights: Option<&CudaArray>,
+    out: &CudaArray,
+) -> Result<()> {
+    holder([margins, labels, out].into_iter().chain(weights))?.values_in_place(loss, margins, labels, weights, out)
+}
+
+/// [`Backend::probabilities`] for arrays in CUDA memory.
+pub fn probabilities_in_place(loss: &Loss, margins: &CudaArray, out: &CudaArray) -> Result<()> {
+    holder([margins, out])?.probabilities_in_place(loss, margins, out)
+}
+
+/// Writes each row's margin: the base margin plus the forest's output. The features may be f32 or f64, with any strides.
+pub fn margins_in_place(forest: &Forest, base_margin: f32, features: &CudaArray, out: &CudaArray) -> Result<()> {
+    holder([features, out])?.margins_in_place(forest, base_margin, features, out)
 }
 
 /// [`Cuts::find`] for features in CUDA memory.
 pub(crate) fn find_cuts(
-    _features: &CudaArray,
-    _weights: Option<&[f32]>,
-    _schema: &Schema,
-    _max_bin: usize,
-    _threads: Threads,
+    features: &CudaArray,
+    weights: Option<&[f32]>,
+    schema: &Schema,
+    max_bin: usize,
+    threads: Threads,
 ) -> Result<Cuts> {
-    Err(absent())
+    holder([features])?.find_cuts(features, weights, schema, max_bin, threads)
 }
 
 /// Adds a forest's output for features in CUDA memory to margins on the host.
-pub(crate) fn add_margins(_forest: &Forest, _features: &CudaArray, _margins: &mut [f32]) -> Result<()> {
-    Err(absent())
+pub(crate) fn add_margins(forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
+    holder([features])?.add_margins(forest, features, margins)
 }

@@ -1,0 +1,129 @@
+// Finds each node's best split by the rules of src/backend/split.rs, and each leaf's value.
+//
+// A block is one warp. It searches one column of one node, eight bins to a lane, or chooses among a node's columns.
+#include "common.cuh"
+
+constexpr u32 LANE_BINS = BINS / WARP;
+
+__device__ inline float2 to_real(Sums sums, float2 unit) { return {float(sums.grad) * unit.x, float(sums.hess) * unit.y}; }
+__device__ inline float2 unit_of(float2 scale) { return {1 / scale.x, 1 / scale.y}; }
+
+__device__ inline float weight_for(const Rules& rules, float2 sums) {
+    float shrunk = sums.x - fminf(fmaxf(sums.x, -rules.reg_alpha), rules.reg_alpha);
+    float weight = sums.y > 0 ? -shrunk / (sums.y + rules.reg_lambda) : 0;
+    return rules.max_delta_step > 0 ? fminf(fmaxf(weight, -rules.max_delta_step), rules.max_delta_step) : weight;
+}
+
+// What a child gains by leaving its parent's weight. The difference of their scores would cancel in f32.
+__device__ inline float child_gain(const Rules& rules, float2 sums, float parent) {
+    float own = weight_for(rules, sums);
+    return (parent - own) * (2 * sums.x + (sums.y + rules.reg_lambda) * (own + parent)) -
+           2 * rules.reg_alpha * (fabsf(own) - fabsf(parent));
+}
+
+// Is 0 for a split that is not allowed.
+__device__ inline float split_gain(const Rules& rules, float2 left, float2 right, float parent) {
+    // A fixed order, so that mirrored splits tie exactly however the sum below is fused.
+    bool swap = left.y > right.y || (left.y == right.y && left.x > right.x);
+    float2 light = swap ? right : left, heavy = swap ? left : right;
+    if (light.y <= 0 || light.y < rules.min_child_weight) return 0;
+    return child_gain(rules, light, parent) + child_gain(rules, heavy, parent) -
+           fabsf(parent) * (rules.reg_lambda * fabsf(parent) + 2 * rules.reg_alpha);
+}
+
+// Orders by a positive gain, then by the lowest rank.
+__device__ inline u64 merit(float gain, u32 rank) { return u64(__float_as_uint(gain)) << 32 | ~rank; }
+
+__device__ inline u64 warp_max(u64 own) {
+    for (u32 step = WARP / 2; step > 0; step /= 2) own = max(own, __shfl_xor_sync(ALL_LANES, own, step));
+    return own;
+}
+
+// The nodes of the batch that exist. The host knows only a bound.
+__device__ inline u32 open_nodes(const Args& args, const Tally* tally) {
+    u32 opened = args.level.depth == 0 ? 1 : tally->opened[args.level.depth];
+    return min(args.batch.nodes, opened - min(opened, args.batch.first));
+}
+
+KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, const u32* __restrict__ codings,
+                            const Sums* __restrict__ totals, const Tally* __restrict__ tally,
+                            Candidate* __restrict__ candidates) {
+    const u32 columns = args.shard.columns, lane = threadIdx.x, items = open_nodes(args, tally) * columns;
+    float2 unit = unit_of(split_scale(args.draw, tally));
+    for (u32 item = blockIdx.x; item < items; item += gridDim.x) {
+        u32 coding = codings[item % columns], count = coding & 255;
+        if (count == 0) {
+            if (lane == 0) candidates[item].gain = 0;
+            continue;
+        }
+        const Sums* bins = histograms + (u64(args.batch.first_slot) * columns + item) * BINS;
+        Sums total = totals[args.level.first_node + args.batch.first + item / columns];
+        Sums missing = coding & HAS_MISSING ? bins[MISSING_BIN] : Sums{0, 0}, own = {0, 0};
+        for (u32 at = 0; at < LANE_BINS; at++) own = own + bins[lane * LANE_BINS + at];
+        Sums through = own;
+        for (u32 step = 1; step < WARP; step *= 2) {
+            Sums lower = {__shfl_up_sync(ALL_LANES, through.grad, step), __shfl_up_sync(ALL_LANES, through.hess, step)};
+            if (lane >= step) through = through + lower;
+        }
+
+        float parent = weight_for(args.rules, to_real(total, unit));
+        u32 sides = missing.grad != 0 || missing.hess != 0 ? 2 : 1;
+        Sums below = through - own;
+        Candidate best = {};
+        u64 most = 0;
+        for (u32 bin = lane * LANE_BINS; bin < min(count, (lane + 1) * LANE_BINS); bin++) {
+            below = below + bins[bin];
+            #pragma unroll 1
+            for (u32 side = 0; side < sides; side++) {
+                bool categorical = coding & CATEGORICAL;
+                Sums moved = side ? missing : Sums{0, 0};
+                Sums left = categorical ? total - bins[bin] - moved : below + moved;
+                u32 rank = categorical ? 2 * bin + side : side ? 2 * BINS - bin : bin;
+                float gain = split_gain(args.rules, to_real(left, unit), to_real(total - left, unit), parent);
+                if (gain > 0 && merit(gain, rank) > most) {
+                    most = merit(gain, rank);
+                    best = {left, gain, (coding & ~255u) | bin | (categorical != bool(side) ? MISSING_LEFT : 0), {}};
+                }
+            }
+        }
+        u64 winner = warp_max(most);
+        if (winner == 0 ? lane == 0 : most == winner) candidates[item] = best;
+    }
+}
+
+// Splits each node at its best column. Children are numbered as they come; the host puts them in order.
+KERNEL(WARP) choose_splits(Args args, const Candidate* candidates, Node* nodes, Sums* totals, Tally* tally) {
+    const u32 columns = args.shard.columns, count = open_nodes(args, tally);
+    for (u32 item = blockIdx.x; item < count; item += gridDim.x) {
+        const Candidate* own = candidates + u64(item) * columns;
+        u64 most = 0;
+        for (u32 column = threadIdx.x; column < columns; column += WARP) most = max(most, merit(own[column].gain, column));
+        u32 column = ~u32(warp_max(most));
+        if (threadIdx.x != 0) continue;
+        Candidate best = own[column];
+        if (best.gain <= args.rules.least_gain || best.gain < args.rules.gamma) continue;
+        u32 node = args.level.first_node + args.batch.first + item;
+        u32 left = args.level.first_node + args.level.width + atomicAdd(&tally->opened[args.level.depth + 1], 2u);
+        nodes[node].left = left;
+        nodes[node].column = column;
+        nodes[node].test = best.test;
+        nodes[node].number = best.gain;
+        for (u32 side = 0; side < 2; side++) {
+            nodes[left + side].left = 0;
+            nodes[left + side].parent = node;
+            totals[left + side] = side ? totals[node] - best.left : best.left;
+        }
+    }
+}
+
+// Gives each leaf its value, and all else that the host needs from the one read-back.
+KERNEL(THREADS) value_leaves(Args args, const Sums* totals, const Tally* tally, Node* nodes) {
+    float2 scale = scale_for(tally->largest);
+    for (u32 node = thread_index(); node < args.level.first_node + args.level.width; node += thread_count()) {
+        if (nodes[node].left != 0) continue;
+        nodes[node].number = args.rules.learning_rate * weight_for(args.rules, to_real(totals[node], unit_of(scale)));
+        nodes[node].sums = totals[node];
+        nodes[node].scale[0] = scale.x;
+        nodes[node].scale[1] = scale.y;
+    }
+}

@@ -1,0 +1,159 @@
+// Finds each node's best split by the rules of src/backend/split.rs, and each leaf's value.
+//
+// A workgroup has 32 lanes. It searches one column of one node, eight bins to a lane, or chooses among a node's columns.
+
+const LANES = 32u;
+const LANE_BINS = BINS / LANES;
+
+fn to_float(halves: vec2<u32>) -> f32 {
+    let negative = bitcast<i32>(halves.y) < 0;
+    let size = select(halves, vec2(~halves.x + 1u, ~halves.y + u32(halves.x == 0u)), negative);
+    return select(1.0, -1.0, negative) * (f32(size.y) * 4294967296.0 + f32(size.x));
+}
+
+fn to_real(sums: Sums, unit: vec2<f32>) -> vec2<f32> { return vec2(to_float(sums.xy), to_float(sums.zw)) * unit; }
+
+// The exact inverse of a power of two.
+fn unit_of(scale: vec2<f32>) -> vec2<f32> { return bitcast<vec2<f32>>(vec2(254u << 23u) - bitcast<vec2<u32>>(scale)); }
+
+fn weight_for(sums: vec2<f32>) -> f32 {
+    if sums.y <= 0.0 { return 0.0; }
+    let weight = -(sums.x - clamp(sums.x, -args.rules.reg_alpha, args.rules.reg_alpha)) / (sums.y + args.rules.reg_lambda);
+    let most = args.rules.max_delta_step;
+    return select(weight, clamp(weight, -most, most), most > 0.0);
+}
+
+// What a child gains by leaving its parent's weight. The difference of their scores would cancel in f32.
+fn child_gain(sums: vec2<f32>, parent: f32) -> f32 {
+    let own = weight_for(sums);
+    return (parent - own) * (2.0 * sums.x + (sums.y + args.rules.reg_lambda) * (own + parent))
+        - 2.0 * args.rules.reg_alpha * (abs(own) - abs(parent));
+}
+
+// Is 0 for a split that is not allowed.
+fn split_gain(left: vec2<f32>, right: vec2<f32>, parent: f32) -> f32 {
+    // A fixed order, so that mirrored splits tie exactly however the sum below is fused.
+    let swap = left.y > right.y || (left.y == right.y && left.x > right.x);
+    let light = select(left, right, swap);
+    if light.y <= 0.0 || light.y < args.rules.min_child_weight { return 0.0; }
+    return child_gain(light, parent) + child_gain(select(right, left, swap), parent)
+        - abs(parent) * (args.rules.reg_lambda * abs(parent) + 2.0 * args.rules.reg_alpha);
+}
+
+struct Merit { gain: f32, rank: u32 }
+
+fn beats(a: Merit, b: Merit) -> bool { return a.gain > b.gain || (a.gain == b.gain && a.rank < b.rank); }
+
+var<workgroup> merits: array<Merit, LANES>;
+var<workgroup> running: array<Sums, LANES>;
+
+fn best_of_lanes(lane: u32, own: Merit) -> Merit {
+    var best = own;
+    for (var step = LANES / 2u; step > 0u; step /= 2u) {
+        merits[lane] = best;
+        workgroupBarrier();
+        if beats(merits[lane ^ step], best) { best = merits[lane ^ step]; }
+        workgroupBarrier();
+    }
+    return best;
+}
+
+fn sum_of_lower_lanes(lane: u32, own: Sums) -> Sums {
+    var through = own;
+    for (var step = 1u; step < LANES; step *= 2u) {
+        running[lane] = through;
+        workgroupBarrier();
+        if lane >= step { through = plus(through, running[lane - step]); }
+        workgroupBarrier();
+    }
+    return minus(through, own);
+}
+
+// The nodes of the batch that exist. The host knows only a bound.
+fn open_nodes() -> u32 {
+    let opened = select(atomicLoad(&tally.opened[args.level.depth]), 1u, args.level.depth == 0u);
+    return min(args.batch.nodes, opened - min(opened, args.batch.first));
+}
+
+@compute @workgroup_size(LANES)
+fn search_columns(place: Place) {
+    let columns = args.shard.columns;
+    let lane = place.thread;
+    let unit = unit_of(split_scale());
+    let items = open_nodes() * columns;
+    for (var item = place.block.x; item < items; item += place.blocks.x) {
+        let coding = codings[item % columns];
+        let categorical = (coding & CATEGORICAL) != 0u;
+        let bins = (args.batch.first_slot * columns + item) * BINS;
+        let total = totals[args.level.first_node + args.batch.first + item / columns];
+        let missing = select(Sums(), histograms[bins + MISSING_BIN], (coding & HAS_MISSING) != 0u);
+        var own = Sums();
+        for (var at = 0u; at < LANE_BINS; at++) { own = plus(own, histograms[bins + lane * LANE_BINS + at]); }
+        var below = sum_of_lower_lanes(lane, own);
+
+        let parent = weight_for(to_real(total, unit));
+        let sides = select(1u, 2u, any(missing != Sums()));
+        var best = Candidate();
+        // Without a candidate, lane 0 wins and reports no gain.
+        var most = Merit(0.0, lane);
+        for (var bin = lane * LANE_BINS; bin < min(coding & 255u, (lane + 1u) * LANE_BINS); bin++) {
+            below = plus(below, histograms[bins + bin]);
+            for (var side = 0u; side < sides; side++) {
+                let moved = select(Sums(), missing, side == 1u);
+                let left = select(plus(below, moved), minus(total, plus(histograms[bins + bin], moved)), categorical);
+                let rank = select(select(bin, 2u * BINS - bin, side == 1u), 2u * bin + side, categorical);
+                let merit = Merit(split_gain(to_real(left, unit), to_real(minus(total, left), unit), parent), rank);
+                if merit.gain > 0.0 && beats(merit, most) {
+                    most = merit;
+                    let direction = select(0u, MISSING_LEFT, categorical != (side == 1u));
+                    best = Candidate(left, merit.gain, (coding & ~255u) | bin | direction, vec2(0u));
+                }
+            }
+        }
+        if !beats(best_of_lanes(lane, most), most) { candidates[item] = best; }
+    }
+}
+
+fn open_child(child: u32, parent: u32, total: Sums) {
+    nodes[child].left = 0u;
+    nodes[child].parent = parent;
+    totals[child] = total;
+}
+
+// Splits each node at its best column. Children are numbered as they come; the host puts them in order.
+@compute @workgroup_size(LANES)
+fn choose_splits(place: Place) {
+    let columns = args.shard.columns;
+    let count = open_nodes();
+    for (var item = place.block.x; item < count; item += place.blocks.x) {
+        var most = Merit(0.0, 0u);
+        for (var column = place.thread; column < columns; column += LANES) {
+            let merit = Merit(candidates[item * columns + column].gain, column);
+            if beats(merit, most) { most = merit; }
+        }
+        most = best_of_lanes(place.thread, most);
+        if place.thread == 0u && most.gain > args.rules.least_gain && most.gain >= args.rules.gamma {
+            let best = candidates[item * columns + most.rank];
+            let node = args.level.first_node + args.batch.first + item;
+            let left = args.level.first_node + args.level.width + atomicAdd(&tally.opened[args.level.depth + 1u], 2u);
+            nodes[node].left = left;
+            nodes[node].column = most.rank;
+            nodes[node].test = best.test;
+            nodes[node].number = best.gain;
+            open_child(left, node, best.left);
+            open_child(left + 1u, node, minus(totals[node], best.left));
+        }
+    }
+}
+
+// Gives each leaf its value, and all else that the host needs from the one read-back.
+@compute @workgroup_size(THREADS)
+fn value_leaves(place: Place) {
+    let scale = leaf_scale();
+    for (var node = thread_index(place); node < args.level.first_node + args.level.width; node += thread_count(place)) {
+        if nodes[node].left != 0u { continue; }
+        nodes[node].number = args.rules.learning_rate * weight_for(to_real(totals[node], unit_of(scale)));
+        nodes[node].sums = totals[node];
+        nodes[node].scale = scale;
+    }
+}

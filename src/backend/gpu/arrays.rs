@@ -1,0 +1,207 @@
+//! Work on arrays that another library holds in CUDA memory.
+//!
+//! Each call first makes our stream follow the owners' streams, and returns when its kernels have finished. So the
+//! owners may use or free the arrays at once, on any stream.
+
+use super::catalog::{BIN_VALUES, LOSS_GRADIENTS, LOSS_PROBABILITIES, LOSS_VALUES, PREDICT_MARGINS};
+use super::context::{Array, Bindings, Context};
+use super::driver::{Args, CudaGpu, Kernel, Slot};
+use super::gradients::Inputs;
+use super::records::{self, Lookup, Shard, Table};
+use crate::data::cuts::Coding;
+use crate::data::{CudaArray, Cuts, Element, check_shape};
+use crate::error::ensure;
+use crate::model::Forest;
+use crate::{Loss, LossRows, Result};
+
+/// Features with the cuts to bin them at.
+pub(super) struct Binning<'a> {
+    pub features: &'a CudaArray,
+    pub cuts: &'a Cuts,
+}
+
+/// [`Lookup`]s, and the values that they point into.
+#[derive(Default)]
+pub(super) struct Lookups {
+    pub entries: Vec<Lookup>,
+    pub values: Vec<f32>,
+}
+
+impl Lookups {
+    pub fn push(&mut self, feature: usize, flags: u32, values: impl IntoIterator<Item = f32>) {
+        let first = self.values.len() as u32;
+        self.values.extend(values);
+        self.entries.push(Lookup { feature: feature as u32, first, count: self.values.len() as u32 - first, flags });
+    }
+}
+
+/// The arguments for a pass over every row of `features`.
+pub(super) fn table_args(features: &CudaArray, items: usize) -> Args {
+    let table = Table {
+        row_stride: features.strides[0] as u64,
+        column_stride: features.strides[1] as u64,
+        is_f64: (features.element == Element::F64).into(),
+        items: items as u32,
+        ..Table::default()
+    };
+    Args { table, shard: Shard { rows: features.rows() as u32, ..Shard::default() }, ..Args::default() }
+}
+
+impl<G: CudaGpu, T> Array<G, T> {
+    /// Where it starts in CUDA memory.
+    pub fn address(&self) -> u64 {
+        G::address(&self.buffer)
+    }
+}
+
+impl<G: CudaGpu> Context<G> {
+    /// For a device that also takes features from its own memory.
+    pub fn with_arrays(gpu: G) -> Self {
+        Self::with_binner(gpu, Some(Self::bin))
+    }
+
+    /// A view of an array that is ready once our stream gets to it. Its length is the array's rows.
+    pub(super) fn view<T>(&self, array: &CudaArray) -> Result<Array<G, T>> {
+        check_shape(array.rows(), array.columns())?;
+        let size = if array.element == Element::F64 { 8 } else { 4 };
+        ensure!(
+            array.pointer.is_multiple_of(size),
+            Data,
+            "an array in CUDA memory is not aligned to its {size}-byte cells"
+        );
+        // SAFETY: `CudaArray::new` has its caller vouch for the stream and the memory.
+        let buffer = unsafe { self.gpu().follow(array.stream).map(|()| self.gpu().borrow(array.pointer))? };
+        Ok(Array::new(buffer, array.rows()))
+    }
+
+    pub(crate) fn vector(&self, array: &CudaArray) -> Result<Array<G, f32>> {
+        let is_plain =
+            array.element == Element::F32 && array.columns() == 1 && (array.strides[0] == 1 || array.rows() < 2);
+        ensure!(
+            is_plain,
+            Data,
+            "margins, labels, weights and outputs in CUDA memory must be contiguous float32 vectors"
+        );
+        self.view(array)
+    }
+
+    fn output(&self, rows: usize, array: &CudaArray) -> Result<Array<G, f32>> {
+        ensure!(array.rows() == rows, Data, "the lengths differ: {rows} rows, {} outputs", array.rows());
+        self.vector(array)
+    }
+
+    fn map_arrays(
+        &self,
+        kernel: &'static Kernel,
+        loss: &Loss,
+        inputs: Inputs<&CudaArray>,
+        outputs: &[&CudaArray],
+    ) -> Result<()> {
+        let rows = inputs.margins.rows();
+        LossRows::check_lengths(
+            rows,
+            inputs.labels.map_or(rows, CudaArray::rows),
+            inputs.weights.map(CudaArray::rows),
+        )?;
+        let outputs = outputs.iter().map(|array| self.output(rows, array)).collect::<Result<Vec<_>>>()?;
+        self.map_rows(kernel, loss, inputs.try_map(|array| self.vector(array))?.as_ref(), &outputs)
+    }
+
+    /// [`gradients_in_place`](super::gradients_in_place) on this device.
+    pub fn gradients_in_place(
+        &self,
+        loss: &Loss,
+        margins: &CudaArray,
+        labels: &CudaArray,
+        weights: Option<&CudaArray>,
+        [grad, hess]: [&CudaArray; 2],
+    ) -> Result<()> {
+        self.map_arrays(&LOSS_GRADIENTS, loss, Inputs { margins, labels: Some(labels), weights }, &[grad, hess])
+    }
+
+    /// [`values_in_place`](super::values_in_place) on this device.
+    pub fn values_in_place(
+        &self,
+        loss: &Loss,
+        margins: &CudaArray,
+        labels: &CudaArray,
+        weights: Option<&CudaArray>,
+        out: &CudaArray,
+    ) -> Result<()> {
+        self.map_arrays(&LOSS_VALUES, loss, Inputs { margins, labels: Some(labels), weights }, &[out])
+    }
+
+    /// [`probabilities_in_place`](super::probabilities_in_place) on this device.
+    pub fn probabilities_in_place(&self, loss: &Loss, margins: &CudaArray, out: &CudaArray) -> Result<()> {
+        self.map_arrays(&LOSS_PROBABILITIES, loss, Inputs { margins, labels: None, weights: None }, &[out])
+    }
+
+    /// [`margins_in_place`](super::margins_in_place) on this device.
+    pub fn margins_in_place(
+        &self,
+        forest: &Forest,
+        base_margin: f32,
+        features: &CudaArray,
+        out: &CudaArray,
+    ) -> Result<()> {
+        self.predict(forest, features, Some(base_margin), &self.output(features.rows(), out)?)
+    }
+
+    /// Adds a forest's output for features on this device to margins on the host.
+    pub fn add_margins(&self, forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
+        let rows = features.rows();
+        ensure!(rows == margins.len(), Data, "the lengths differ: {rows} rows, {} margins", margins.len());
+        let staged = self.array(margins)?;
+        self.predict(forest, features, None, &staged)?;
+        self.read_into(&staged, 0, margins)
+    }
+
+    /// Starts from `base_margin`, or else from what `margins` holds.
+    fn predict(
+        &self,
+        forest: &Forest,
+        features: &CudaArray,
+        base_margin: Option<f32>,
+        margins: &Array<G, f32>,
+    ) -> Result<()> {
+        forest.check_columns(features.columns())?;
+        let (nodes, roots, sets) =
+            (self.array(forest.nodes())?, self.array(forest.roots())?, self.array(forest.sets())?);
+        let (table, mut args) = (self.view::<u8>(features)?, table_args(features, roots.len()));
+        args.table.base_margin = base_margin.unwrap_or_default();
+        let bound = Bindings::new()
+            .with(Slot::Table, &table)
+            .with(Slot::Forest, &nodes)
+            .with(Slot::Roots, &roots)
+            .with(Slot::Sets, &sets)
+            .with(Slot::Margins, base_margin.is_none().then_some(margins))
+            .with(Slot::Output, margins);
+        self.launch(&PREDICT_MARGINS, args.shard.blocks(1), &args, bound)?;
+        self.gpu().wait()
+    }
+
+    fn bin(&self, &Binning { features, cuts }: &Binning, args: &Args, tiles: &Array<G, u8>) -> Result<()> {
+        let fits = cuts.columns().iter().all(|column| column.feature < features.columns());
+        ensure!(fits, Data, "the cuts are for more features than the data has");
+        let mut lookups = Lookups::default();
+        for column in cuts.columns() {
+            let flags = records::coding(column);
+            match &column.coding {
+                Coding::Thresholds(thresholds) => lookups.push(column.feature, flags, thresholds.iter().copied()),
+                Coding::Categories(categories) => {
+                    lookups.push(column.feature, flags, categories.iter().map(|&at| at as f32))
+                }
+            }
+        }
+        let (table, entries, values) =
+            (self.view::<u8>(features)?, self.array(&lookups.entries)?, self.array(&lookups.values)?);
+        let bound = Bindings::new()
+            .with(Slot::Table, &table)
+            .with(Slot::Lookups, &entries)
+            .with(Slot::Cuts, &values)
+            .with(Slot::Tiles, tiles);
+        let args = Args { shard: args.shard, ..table_args(features, 0) };
+        self.launch(&BIN_VALUES, tiles.len().div_ceil(1 << 14), &args, bound)?;
+        self.gpu().wait()
+    }
+}

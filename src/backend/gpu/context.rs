@@ -1,0 +1,232 @@
+//! A device with typed arrays and launches by role, on which all the host logic is written.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytemuck::Pod;
+
+use super::catalog::{BUILD_HISTOGRAMS, SLOTS};
+use super::driver::{Args, Gpu, Kernel, Launch, Limits, Slot};
+use super::grower::DeviceGrower;
+use super::workspace::DeviceWorkspace;
+use crate::backend::{Grower, Job, Kernels, WorkspaceKernels};
+use crate::{Backend, BinTiles, Device, Error, Loss, LossRows, Result, Threads};
+
+/// Values in device memory.
+pub struct Array<G: Gpu, T> {
+    pub(super) buffer: G::Buffer,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<G: Gpu, T> Array<G, T> {
+    pub(super) fn new(buffer: G::Buffer, len: usize) -> Self {
+        Self { buffer, len, element: PhantomData }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    fn bytes(&self, range: Range<usize>) -> Range<usize> {
+        assert!(range.end <= self.len, "{range:?} is outside an array of {}", self.len);
+        range.start * size_of::<T>()..range.end * size_of::<T>()
+    }
+}
+
+/// The buffers on offer to a kernel, which takes those that it names.
+pub(super) struct Bindings<'a, G: Gpu>([Option<&'a G::Buffer>; SLOTS]);
+
+impl<'a, G: Gpu> Bindings<'a, G> {
+    pub fn new() -> Self {
+        Self([None; SLOTS])
+    }
+
+    pub fn with<T: 'a>(mut self, slot: Slot, array: impl Into<Option<&'a Array<G, T>>>) -> Self {
+        self.0[slot as usize] = array.into().map(|array| &array.buffer);
+        self
+    }
+}
+
+/// Fills a shard's tiles from features that are already on the device.
+pub(super) type Binner<G> = fn(&Context<G>, &super::arrays::Binning, &Args, &Array<G, u8>) -> Result<()>;
+
+struct Shared<G: Gpu> {
+    /// Zeroed words for [`Slot::Invalid`]. Allocating one costs more than a small launch.
+    flags: Mutex<Vec<Array<G, u32>>>,
+    binner: Option<Binner<G>>,
+    gpu: G,
+}
+
+/// The host logic of the GPU backends, over any [`Gpu`].
+pub struct Context<G: Gpu>(Arc<Shared<G>>);
+
+impl<G: Gpu> Clone for Context<G> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<G: Gpu> Context<G> {
+    /// For a device that takes data only from the host. [`Context::with_arrays`] makes one that takes more.
+    pub fn new(gpu: G) -> Self {
+        Self::with_binner(gpu, None)
+    }
+
+    pub(super) fn with_binner(gpu: G, binner: Option<Binner<G>>) -> Self {
+        Self(Arc::new(Shared { flags: Mutex::default(), binner, gpu }))
+    }
+
+    pub(super) fn gpu(&self) -> &G {
+        &self.0.gpu
+    }
+
+    /// This device as a backend.
+    pub fn backend(&self) -> Backend {
+        Backend::new(Arc::new(self.clone()))
+    }
+
+    pub(super) fn binner(&self) -> Option<Binner<G>> {
+        self.0.binner
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        self.gpu().limits()
+    }
+
+    /// Allocates zeroed values.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Array<G, T>> {
+        let (bytes, most) = (len.saturating_mul(size_of::<T>()), self.limits().buffer_bytes);
+        if bytes > most {
+            let place = format!("{}, whose buffers hold {:.1} MiB", self.gpu().device(), most as f64 / 1_048_576.0);
+            return Err(Error::OutOfMemory { place, bytes: bytes as u64 });
+        }
+        // A shader's array has at least one element, even if it is not read.
+        Ok(Array::new(self.gpu().allocate(bytes.max(size_of::<T>()).next_multiple_of(16))?, len))
+    }
+
+    /// Places values on the device.
+    pub fn array<T: Pod>(&self, values: &[T]) -> Result<Array<G, T>> {
+        let array = self.zeros(values.len())?;
+        self.write(&array, 0, values)?;
+        Ok(array)
+    }
+
+    /// Makes room for `len` values, keeping those that are there.
+    pub(super) fn reserve<T: Pod>(&self, array: &mut Array<G, T>, len: usize) -> Result<()> {
+        if len > array.len {
+            let larger = self.zeros(len.max((2 * array.len).min(self.limits().buffer_bytes / size_of::<T>())))?;
+            self.copy(array, &larger)?;
+            *array = larger;
+        }
+        Ok(())
+    }
+
+    /// Queues a copy of one array to the start of another.
+    ///
+    /// # Panics
+    /// If that is shorter.
+    pub fn copy<T: Pod>(&self, from: &Array<G, T>, to: &Array<G, T>) -> Result<()> {
+        let bytes = to.bytes(0..from.len).end;
+        if bytes == 0 { Ok(()) } else { self.gpu().copy(&from.buffer, &to.buffer, bytes) }
+    }
+
+    /// Overwrites values from position `at` on.
+    ///
+    /// # Panics
+    /// If they pass the array's end.
+    pub fn write<T: Pod>(&self, to: &Array<G, T>, at: usize, values: &[T]) -> Result<()> {
+        let bytes = to.bytes(at..at + values.len());
+        if bytes.is_empty() { Ok(()) } else { self.gpu().upload(&to.buffer, bytes.start, bytemuck::cast_slice(values)) }
+    }
+
+    pub(crate) fn read_into<T: Pod>(&self, from: &Array<G, T>, at: usize, out: &mut [T]) -> Result<()> {
+        let bytes = from.bytes(at..at + out.len());
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.gpu().download(&from.buffer, bytes.start, bytemuck::cast_slice_mut(out))
+    }
+
+    /// Fetches values from the device, once this thread's earlier work is done.
+    ///
+    /// # Panics
+    /// If the range passes the array's end.
+    pub fn read<T: Pod>(&self, from: &Array<G, T>, range: Range<usize>) -> Result<Vec<T>> {
+        let mut out = crate::memory::try_zeroed(range.len())?;
+        self.read_into(from, range.start, &mut out)?;
+        Ok(out)
+    }
+
+    pub(super) fn clear<T: Pod>(&self, array: &Array<G, T>, range: Range<usize>) -> Result<()> {
+        if range.is_empty() { Ok(()) } else { self.gpu().clear(&array.buffer, array.bytes(range)) }
+    }
+
+    /// Launches a kernel that has work for this many blocks. It gets no more than fill the device, and strides.
+    pub(super) fn launch(&self, kernel: &'static Kernel, wanted: usize, args: &Args, bound: Bindings<G>) -> Result<()> {
+        let limits = self.limits();
+        let (most, shared_bytes) = if std::ptr::eq(kernel, &BUILD_HISTOGRAMS) {
+            (limits.histogram_blocks, limits.shared_bytes)
+        } else {
+            (limits.blocks * 256 / kernel.threads, 0)
+        };
+        let mut args = *args;
+        args.batch.shared_bytes = shared_bytes;
+        let buffers: Vec<_> = kernel.slots.iter().map(|&slot| bound.0[slot as usize]).collect();
+        let blocks = wanted.clamp(1, most as usize) as u32;
+        // SAFETY: each caller in this module sizes its arrays by the same rows, columns and nodes that it puts in `args`,
+        // and indices from outside have been checked. The tests run every launch between guard bytes.
+        unsafe { self.gpu().launch(Launch { kernel, blocks, shared_bytes, args: &args, buffers: &buffers }) }
+    }
+
+    /// Runs `work` with a word for [`Slot::Invalid`], waits for it, and says whether the word stayed clear.
+    pub(super) fn is_valid(&self, work: impl FnOnce(&Array<G, u32>) -> Result<()>) -> Result<bool> {
+        let flags = || self.0.flags.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = flags().pop();
+        let flag = spare.map_or_else(|| self.zeros(1), Ok)?;
+        work(&flag)?;
+        let is_clear = self.read(&flag, 0..1)? == [0];
+        flags().extend(is_clear.then_some(flag));
+        Ok(is_clear)
+    }
+}
+
+/// Turns a failure to get one buffer into one that states the whole job's size.
+pub(super) fn needing<T>(total: usize, result: Result<T>) -> Result<T> {
+    result.map_err(|error| match error {
+        Error::OutOfMemory { place, bytes } => Error::OutOfMemory { place, bytes: bytes.max(total as u64) },
+        other => other,
+    })
+}
+
+impl<G: Gpu> Kernels for Context<G> {
+    fn device(&self) -> Device {
+        self.gpu().device()
+    }
+
+    fn description(&self) -> String {
+        self.gpu().description()
+    }
+
+    fn gradients(&self, loss: &Loss, rows: LossRows, grad: &mut [f32], hess: &mut [f32], _: Threads) -> Result<()> {
+        self.map_host_rows(&super::catalog::LOSS_GRADIENTS, loss, rows.into(), &mut [grad, hess])
+    }
+
+    fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], _: Threads) -> Result<()> {
+        self.map_host_rows(&super::catalog::LOSS_VALUES, loss, rows.into(), &mut [out])
+    }
+
+    fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], _: Threads) -> Result<()> {
+        let inputs = super::gradients::Inputs { margins, labels: None, weights: None };
+        self.map_host_rows(&super::catalog::LOSS_PROBABILITIES, loss, inputs, &mut [out])
+    }
+
+    fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>> {
+        Ok(Box::new(DeviceWorkspace::new(self.clone(), bins, threads)?))
+    }
+
+    fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
+        Ok(Box::new(DeviceGrower::new(self.clone(), job)?))
+    }
+}

@@ -1,0 +1,259 @@
+//! The order of launches that grows a tree.
+//!
+//! The host does not wait to learn how many nodes a level has. It sets aside room for twice the level above, and the
+//! kernels skip what stays empty. Only when that bound grows costly does it ask.
+
+use std::thread::ThreadId;
+
+use super::catalog::{
+    CHOOSE_SPLITS, DRAW_SAMPLE, FIND_CERTAIN, LIST_ROWS, PLAN_LISTS, PROBE_SCORES, QUANTIZE, ROUTE_ROWS,
+    SEARCH_COLUMNS, SUBTRACT_HISTOGRAMS, SUM_LEAVES, TREE_GRADIENTS, VALUE_LEAVES,
+};
+use super::context::Context;
+use super::driver::{Args, Gpu, Kernel};
+use super::fit::Memory;
+use super::records::{self, Batch, Draw, FROM_LAST_NODE, FROM_ROOT, Level, LossArgs, MISSING_LEFT, Node, Rules};
+use crate::backend::{Grower, GrownNode, Job, Split};
+use crate::error::ensure;
+use crate::train::MAX_DEPTH;
+use crate::train::sampling::Sampling;
+use crate::{Error, Result};
+
+/// Past this bound on a level's nodes, the host asks for their number.
+const WIDEST_GUESS: u32 = 1024;
+
+/// Where the histograms of a whole level are.
+#[derive(Clone, Copy)]
+struct Kept {
+    level: Level,
+    first_slot: u32,
+}
+
+pub(super) struct DeviceGrower<'a, G: Gpu> {
+    context: Context<G>,
+    job: Job<'a>,
+    memory: Memory<G>,
+    /// Its `level` is the deepest that has been opened.
+    args: Args,
+    parents: Option<Kept>,
+    /// The columns that `memory.codings` offers.
+    columns: Vec<bool>,
+    /// Whether the gradients are those of the margins, with nothing of a tree tallied yet.
+    is_fresh: bool,
+    /// Whether every row's entry in `node_of` belongs to this tree.
+    is_routed: bool,
+    thread: ThreadId,
+}
+
+impl<'a, G: Gpu> DeviceGrower<'a, G> {
+    pub fn new(context: Context<G>, job: Job<'a>) -> Result<Self> {
+        let memory = Memory::new(&context, &job)?;
+        let args = Args {
+            loss: LossArgs::new(&job.loss, job.weights.is_some()),
+            rules: Rules::new(&job.rules),
+            shard: memory.shards[0].shard(),
+            draw: Draw::new(job.sampling, job.labels.len()),
+            ..Args::default()
+        };
+        let thread = std::thread::current().id();
+        Ok(Self {
+            context,
+            job,
+            memory,
+            args,
+            parents: None,
+            columns: Vec::new(),
+            is_fresh: false,
+            is_routed: false,
+            thread,
+        })
+    }
+
+    /// A device orders only the work of each thread, so a change of thread waits for the last one's.
+    fn enter(&mut self) -> Result<()> {
+        let thread = std::thread::current().id();
+        if std::mem::replace(&mut self.thread, thread) == thread { Ok(()) } else { self.context.gpu().wait() }
+    }
+
+    fn launch(&self, kernel: &'static Kernel, blocks: usize) -> Result<()> {
+        self.context.launch(kernel, blocks, &self.args, self.memory.bindings())
+    }
+
+    /// Launches a kernel on each shard, with `items` rows to a thread.
+    fn launch_on_rows(&self, kernel: &'static Kernel, items: usize) -> Result<()> {
+        self.memory.shards.iter().try_for_each(|rows| {
+            let args = Args { shard: rows.shard(), ..self.args };
+            self.context.launch(kernel, args.shard.blocks(items), &args, rows.bind(self.memory.bindings()))
+        })
+    }
+
+    /// Adds the tree to the margins, unless `walk` is 0, and computes their gradients.
+    fn advance(&mut self, walk: u32) -> Result<()> {
+        self.args.level.walk = walk;
+        self.context.clear(&self.memory.tally, 0..1)?;
+        self.launch_on_rows(&TREE_GRADIENTS, 4)?;
+        self.is_fresh = true;
+        Ok(())
+    }
+
+    fn sample(&self) -> Result<()> {
+        if let Sampling::GradientBased(_) = self.job.sampling {
+            self.launch_on_rows(&PROBE_SCORES, (self.job.labels.len() / self.args.draw.probes as usize).max(1))?;
+            self.launch(&FIND_CERTAIN, 1)?;
+        }
+        if self.job.sampling != Sampling::All {
+            self.memory.shards.iter().try_for_each(|rows| self.context.clear(&rows.extent, 0..2))?;
+            self.launch_on_rows(&DRAW_SAMPLE, 8)?;
+        }
+        Ok(())
+    }
+
+    /// Sends the rows to the open level, and lists those of the nodes whose histograms are to be built.
+    fn partition(&mut self) -> Result<()> {
+        let shards = self.memory.shards.len();
+        ensure!(
+            shards <= self.context.limits().blocks as usize,
+            Device,
+            "the data needs too many of the device's buffers"
+        );
+        self.context.clear(&self.memory.counts, 0..shards * (self.args.level.width as usize + 1))?;
+        self.launch_on_rows(&ROUTE_ROWS, 8)?;
+        self.is_routed = self.job.sampling == Sampling::All;
+        self.launch(&PLAN_LISTS, shards)?;
+        self.launch_on_rows(&LIST_ROWS, 8)
+    }
+
+    /// Builds the histograms of `args.batch`, and splits its nodes.
+    fn split_batch(&self) -> Result<()> {
+        let Self { context, memory, args, .. } = self;
+        let (columns, nodes, first_slot) =
+            (self.columns.len(), args.batch.nodes as usize, args.batch.first_slot as usize);
+        context.clear(&memory.histograms, first_slot * columns..(first_slot + nodes) * columns)?;
+        for rows in &memory.shards {
+            let mut args = *args;
+            let (list, starts) = if args.level.depth == 0 {
+                (rows.sample.as_ref(), &rows.extent)
+            } else {
+                args.batch.first_start = rows.shard().index * (args.level.width + 1) + args.batch.first;
+                (Some(&rows.list), &memory.starts)
+            };
+            rows.binned.build_histograms(context, args, list, starts, &memory.histograms)?;
+        }
+        if args.batch.subtracts != 0 {
+            let pairs = Args { batch: Batch { nodes: args.batch.nodes / 2, ..args.batch }, ..*args };
+            context.launch(&SUBTRACT_HISTOGRAMS, nodes / 2 * columns, &pairs, memory.bindings())?;
+        }
+        self.launch(&SEARCH_COLUMNS, nodes * columns)?;
+        self.launch(&CHOOSE_SPLITS, nodes)
+    }
+
+    /// The level above, if its histograms are there and leave room for the open level's.
+    fn usable_parents(&self) -> Option<Kept> {
+        self.parents.filter(|kept| kept.level.width + self.args.level.width <= self.memory.slots)
+    }
+
+    fn level_below(&self) -> Result<Level> {
+        let level = self.args.level;
+        // Every node has a row, and nodes come in pairs.
+        let width = (2 * level.width as usize).min(self.job.labels.len().next_multiple_of(2));
+        ensure!(level.end() + width < 1 << 31, Parameter, "a tree has too many nodes: lower max_depth");
+        Ok(Level { depth: level.depth + 1, first_node: level.end() as u32, width: width as u32, walk: 0 })
+    }
+}
+
+impl<G: Gpu> Grower for DeviceGrower<'_, G> {
+    fn start_tree(&mut self, seed: u32, columns: &[bool]) -> Result<()> {
+        self.enter()?;
+        let count = self.job.features.cuts().columns().len();
+        ensure!(columns.len() == count, Data, "{} columns are marked, but there are {count}", columns.len());
+        if self.columns != columns {
+            let offered = self.job.features.cuts().columns().iter().zip(columns);
+            let codings: Vec<u32> = offered.map(|(column, &on)| if on { records::coding(column) } else { 0 }).collect();
+            self.context.write(&self.memory.codings, 0, &codings)?;
+            self.columns = columns.to_vec();
+        }
+        if !self.is_fresh {
+            self.advance(0)?;
+        }
+        (self.args.draw.seed, self.args.level) = (seed, Level { width: 1, ..Level::default() });
+        (self.parents, self.is_fresh, self.is_routed) = (None, false, false);
+        self.context.clear(&self.memory.nodes, 0..1)?;
+        self.context.clear(&self.memory.totals, 0..1)?;
+        self.sample()?;
+        self.launch_on_rows(&QUANTIZE, 8)
+    }
+
+    fn split_level(&mut self, _depth: usize) -> Result<bool> {
+        self.enter()?;
+        let (depth, slots) = (self.args.level.depth as usize, self.memory.slots);
+        if depth > 0 && (self.args.level.width > WIDEST_GUESS || self.usable_parents().is_none()) {
+            self.args.level.width = self.context.read(&self.memory.tally, 0..1)?[0].opened[depth];
+        }
+        let level = self.args.level;
+        if level.width == 0 || self.columns.is_empty() || depth == MAX_DEPTH {
+            return Ok(false);
+        }
+        let below = self.level_below()?;
+        self.memory.reserve(&self.context, level, below)?;
+
+        // Levels take turns at the two ends of the histograms.
+        self.args.batch = self.usable_parents().map_or_else(Batch::default, |parents| Batch {
+            first_slot: if parents.first_slot == 0 { slots - level.width } else { 0 },
+            subtracts: 1,
+            parent_offset: parents.first_slot.wrapping_sub(parents.level.first_node),
+            ..Batch::default()
+        });
+        if depth > 0 {
+            self.partition()?;
+        }
+        for first in (0..level.width).step_by(slots as usize) {
+            (self.args.batch.first, self.args.batch.nodes) = (first, slots.min(level.width - first));
+            self.split_batch()?;
+        }
+        self.parents = (level.width <= slots).then_some(Kept { level, first_slot: self.args.batch.first_slot });
+        self.args.level = below;
+        Ok(true)
+    }
+
+    fn finish_tree(&mut self) -> Result<Vec<GrownNode>> {
+        self.enter()?;
+        let count = self.args.level.end();
+        if let Sampling::GradientBased(_) = self.job.sampling {
+            self.context.clear(&self.memory.totals, 0..count)?;
+            self.launch_on_rows(&SUM_LEAVES, 16)?;
+            self.is_routed = true;
+        }
+        self.launch(&VALUE_LEAVES, count.div_ceil(256))?;
+        let nodes = self.context.read(&self.memory.nodes, 0..count)?;
+        // After the read-back, so that the device is busy while the host deals with the tree.
+        self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })?;
+        in_order(&nodes)
+            .ok_or_else(|| Error::Device(format!("{} returned a damaged tree", self.context.gpu().device())))
+    }
+
+    fn margins(&mut self) -> Result<Vec<f32>> {
+        self.enter()?;
+        let mut margins = vec![0.0; self.job.labels.len()];
+        for rows in &self.memory.shards {
+            self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
+        }
+        Ok(margins)
+    }
+}
+
+/// Renumbers the device's nodes level by level, from left to right.
+fn in_order(nodes: &[Node]) -> Option<Vec<GrownNode>> {
+    let (mut order, mut tree) = (vec![0], Vec::new());
+    while let Some(&at) = order.get(tree.len()) {
+        let node = nodes.get(at).filter(|_| tree.len() < nodes.len())?;
+        if node.left == 0 {
+            tree.push(GrownNode::Leaf { sums: node.scale.real(node.sums), value: node.number });
+            continue;
+        }
+        let (bin, missing_left) = (node.test as u8, node.test & MISSING_LEFT != 0);
+        let split = Split { column: node.column, bin, missing_left, gain: node.number.into() };
+        tree.push(GrownNode::Branch { split, left: order.len() as u32 });
+        order.extend([node.left as usize, node.left as usize + 1]);
+    }
+    Some(tree)
+}

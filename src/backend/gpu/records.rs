@@ -1,0 +1,234 @@
+//! The structs that cross to a device. `kernels/common.cuh` and `shaders/common.wgsl` declare their twins.
+
+use std::mem::offset_of;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::backend::{LEAST_GAIN, Scale, SplitRules, Sums};
+use crate::data::cuts::Column;
+use crate::train::sampling::Sampling;
+use crate::{Hessian, Loss};
+
+/// Where a record's fields lie, which the tests hold against the kernels and the shaders.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Layout {
+    pub name: &'static str,
+    pub size: usize,
+    pub offsets: Vec<(&'static str, usize)>,
+}
+
+macro_rules! records {
+    ($($(#[$about:meta])* struct $name:ident { $($(#[$detail:meta])* $field:ident: $kind:ty,)* })*) => {
+        $(
+            $(#[$about])*
+            #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+            #[repr(C)]
+            pub struct $name { $($(#[$detail])* pub(super) $field: $kind,)* }
+
+            impl Default for $name {
+                fn default() -> Self {
+                    Self::zeroed()
+                }
+            }
+        )*
+
+        /// The layout of every record.
+        pub fn layouts() -> Vec<Layout> {
+            vec![$(Layout {
+                name: stringify!($name),
+                size: size_of::<$name>(),
+                offsets: vec![$((stringify!($field), offset_of!($name, $field))),*],
+            }),*]
+        }
+    };
+}
+
+records! {
+    /// The scalar arguments of a launch. Each kernel reads the parts that concern it.
+    struct Args {
+        loss: LossArgs,
+        rules: Rules,
+        shard: Shard,
+        level: Level,
+        batch: Batch,
+        draw: Draw,
+        /// Last, because WGSL has neither its 64-bit fields nor any use for it.
+        table: Table,
+    }
+
+    struct LossArgs {
+        gamma: f32,
+        alpha: f32,
+        exact: u32,
+        weighted: u32,
+    }
+
+    struct Rules {
+        reg_lambda: f32,
+        reg_alpha: f32,
+        gamma: f32,
+        min_child_weight: f32,
+        max_delta_step: f32,
+        learning_rate: f32,
+        least_gain: f32,
+        spare: u32,
+    }
+
+    /// Consecutive rows whose arrays each fit one buffer. A kernel numbers them from 0.
+    struct Shard {
+        index: u32,
+        count: u32,
+        first_row: u32,
+        rows: u32,
+        /// The rows from one tile or column to the next.
+        pitch: u32,
+        columns: u32,
+        all_rows: u32,
+        /// Whether the kernel takes its rows from a list.
+        listed: u32,
+    }
+
+    /// One level of the tree in the making.
+    struct Level {
+        depth: u32,
+        first_node: u32,
+        /// At least the number of its nodes, which only the device knows.
+        width: u32,
+        /// Where rows set out for their leaves: [`FROM_ROOT`], [`FROM_LAST_NODE`], or 0 if there is no tree.
+        walk: u32,
+    }
+
+    /// Consecutive nodes whose histograms are in memory together.
+    struct Batch {
+        /// Its first node's place in the level.
+        first: u32,
+        nodes: u32,
+        /// Its first node's place among the histograms.
+        first_slot: u32,
+        /// Its first node's place among the starts of the lists.
+        first_start: u32,
+        subtracts: u32,
+        /// A parent's slot less its number, wrapping.
+        parent_offset: u32,
+        /// Whether the children of subtractions are in another buffer than their parents.
+        apart: u32,
+        shared_bytes: u32,
+    }
+
+    struct Draw {
+        method: u32,
+        seed: u32,
+        rate: f32,
+        probes: u32,
+    }
+
+    /// How to read another library's array.
+    struct Table {
+        row_stride: u64,
+        column_stride: u64,
+        is_f64: u32,
+        /// The number of features, lookups or trees.
+        items: u32,
+        slot_bits: u32,
+        base_margin: f32,
+    }
+
+    /// What the kernels tell each other in the course of a tree.
+    struct Tally {
+        largest: [f32; 2],
+        sample_largest: [f32; 2],
+        certain: f32,
+        /// The number of nodes at each depth below the root.
+        opened: [u32; 35],
+    }
+
+    struct Node {
+        /// 0 in a leaf.
+        left: u32,
+        column: u32,
+        /// The bin, and flags.
+        test: u32,
+        /// A branch's gain or a leaf's value.
+        number: f32,
+        sums: Sums,
+        scale: Scale,
+        parent: u32,
+        spare: u32,
+    }
+
+    /// The best split of one column.
+    struct Candidate {
+        left: Sums,
+        gain: f32,
+        test: u32,
+        spare: [u32; 2],
+    }
+
+    /// Three places among the histograms.
+    struct Subtraction {
+        sibling: u32,
+        parent: u32,
+        child: u32,
+    }
+
+    /// A feature, and the ascending values that its cells are searched among.
+    struct Lookup {
+        feature: u32,
+        first: u32,
+        count: u32,
+        flags: u32,
+    }
+}
+
+pub(super) const HAS_MISSING: u32 = 256;
+pub(super) const CATEGORICAL: u32 = 512;
+pub(super) const MISSING_LEFT: u32 = 1024;
+pub(super) const FROM_ROOT: u32 = 1;
+pub(super) const FROM_LAST_NODE: u32 = 2;
+
+/// A column's number of candidates, and its flags.
+pub(super) fn coding(column: &Column) -> u32 {
+    column.candidates() as u32
+        | (HAS_MISSING * u32::from(column.has_missing))
+        | (CATEGORICAL * u32::from(column.is_categorical()))
+}
+
+impl LossArgs {
+    pub(super) fn new(loss: &Loss, weighted: bool) -> Self {
+        Self {
+            gamma: loss.focal_gamma() as f32,
+            alpha: loss.imbalance_alpha() as f32,
+            exact: (loss.hessian() == Hessian::Exact).into(),
+            weighted: weighted.into(),
+        }
+    }
+}
+
+impl Rules {
+    pub(super) fn new(rules: &SplitRules) -> Self {
+        // Far above any sum of gradients, and far enough below infinity to be added to one.
+        let narrow = |value: f64| value.min(1e37) as f32;
+        Self {
+            reg_lambda: narrow(rules.reg_lambda),
+            reg_alpha: narrow(rules.reg_alpha),
+            gamma: narrow(rules.gamma),
+            min_child_weight: narrow(rules.min_child_weight),
+            max_delta_step: narrow(rules.max_delta_step),
+            learning_rate: narrow(rules.learning_rate),
+            least_gain: LEAST_GAIN as f32,
+            spare: 0,
+        }
+    }
+}
+
+impl Draw {
+    pub(super) fn new(sampling: Sampling, rows: usize) -> Self {
+        let (method, rate) = match sampling {
+            Sampling::All => (0, 1.0),
+            Sampling::Uniform(rate) => (1, rate),
+            Sampling::GradientBased(rate) => (2, rate),
+        };
+        Self { method, seed: 0, rate, probes: crate::train::sampling::probes(0, rows).len() as u32 }
+    }
+}

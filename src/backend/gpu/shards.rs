@@ -1,0 +1,150 @@
+//! Rows on the device, divided so that every array fits one buffer. On CUDA there is a single shard.
+
+use std::ops::Range;
+
+use super::catalog::BUILD_HISTOGRAMS;
+use super::context::{Array, Bindings, Context};
+use super::driver::{Args, Gpu, Slot};
+use super::records::Shard;
+use crate::backend::{FixedPair, Sums};
+use crate::data::TILE;
+use crate::data::cuts::BINS;
+use crate::{BinTiles, Result, Threads};
+
+/// The histogram of one column.
+pub(super) type ColumnSums = [Sums; BINS];
+
+/// Tiles and columns start on multiples of this many rows.
+const ALIGNMENT: usize = 128;
+/// The rows of a narrow or strided tile that are padded on the host at a time.
+const REPACKED_ROWS: usize = 1 << 20;
+
+/// Divides the rows. There is always at least one shard.
+pub(super) fn divide(rows: usize, columns: usize, buffer_bytes: usize) -> impl Iterator<Item = Shard> {
+    let most = (buffer_bytes / row_bytes(columns).max(TILE) / ALIGNMENT).max(1) * ALIGNMENT;
+    let count = rows.div_ceil(most).max(1);
+    (0..count).map(move |index| {
+        let own = most.min(rows - index * most);
+        Shard {
+            index: index as u32,
+            count: count as u32,
+            first_row: (index * most) as u32,
+            rows: own as u32,
+            pitch: own.next_multiple_of(ALIGNMENT) as u32,
+            columns: columns as u32,
+            all_rows: rows as u32,
+            listed: 0,
+        }
+    })
+}
+
+/// What one row takes in the tiles.
+pub(super) fn row_bytes(columns: usize) -> usize {
+    columns.next_multiple_of(TILE)
+}
+
+impl Shard {
+    /// Its rows' numbers in the whole data.
+    pub(super) fn range(&self) -> Range<usize> {
+        self.first_row as usize..self.first_row as usize + self.rows as usize
+    }
+
+    /// The blocks that give each thread `items` of its rows.
+    pub(super) fn blocks(&self, items: usize) -> usize {
+        (self.rows as usize).div_ceil(256 * items)
+    }
+}
+
+/// A shard's bins and fixed-point gradients: what histograms are built from.
+pub(super) struct Binned<G: Gpu> {
+    pub shard: Shard,
+    /// `[tile][row][32]`.
+    pub tiles: Array<G, u8>,
+    pub pairs: Array<G, FixedPair>,
+}
+
+impl<G: Gpu> Binned<G> {
+    pub fn new(context: &Context<G>, shard: Shard) -> Result<Self> {
+        let tiles = context.zeros(shard.pitch as usize * row_bytes(shard.columns as usize))?;
+        Ok(Self { shard, tiles, pairs: context.zeros(shard.rows as usize)? })
+    }
+
+    pub fn upload_bins(&self, context: &Context<G>, bins: BinTiles, threads: Threads) -> Result<()> {
+        let (rows, mut packed) = (self.shard.range(), Vec::new());
+        for index in 0..bins.count() {
+            let tile = bins.tile(index);
+            for start in rows.clone().step_by(REPACKED_ROWS) {
+                let count = REPACKED_ROWS.min(rows.end - start);
+                let at = (index * self.shard.pitch as usize + start - rows.start) * TILE;
+                if tile.stride == TILE && tile.width == TILE {
+                    context.write(&self.tiles, at, &tile.bytes[start * TILE..][..count * TILE])?;
+                    continue;
+                }
+                packed.resize(count, [0; TILE]);
+                let runs = packed.chunks_mut(4096).zip((start as u32..).step_by(4096));
+                threads.for_work(4 * count).map(runs, |(out, first)| {
+                    tile.gather(&(first..first + out.len() as u32).collect::<Vec<_>>(), out);
+                });
+                context.write(&self.tiles, at, packed.as_flattened())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds to the histograms of `args.batch`. Without a list, `starts` divides the rows themselves.
+    pub fn build_histograms(
+        &self,
+        context: &Context<G>,
+        mut args: Args,
+        list: Option<&Array<G, u32>>,
+        starts: &Array<G, u32>,
+        histograms: &Array<G, ColumnSums>,
+    ) -> Result<()> {
+        args.shard = Shard { listed: list.is_some().into(), ..self.shard };
+        let bound = Bindings::new()
+            .with(Slot::Tiles, &self.tiles)
+            .with(Slot::Pairs, &self.pairs)
+            .with(Slot::List, list)
+            .with(Slot::Starts, starts)
+            .with(Slot::Histograms, histograms);
+        context.launch(&BUILD_HISTOGRAMS, usize::MAX, &args, bound)
+    }
+}
+
+/// A shard's margins, labels and weights, and the gradients that come from them.
+pub(super) struct Labelled<G: Gpu> {
+    pub margins: Array<G, f32>,
+    labels: Array<G, f32>,
+    weights: Option<Array<G, f32>>,
+    reals: Array<G, [f32; 2]>,
+}
+
+impl<G: Gpu> Labelled<G> {
+    /// Takes the shard's own margins, and its part of all the labels and weights.
+    pub fn new(
+        context: &Context<G>,
+        shard: Shard,
+        margins: &[f32],
+        labels: &[f32],
+        weights: Option<&[f32]>,
+    ) -> Result<Self> {
+        Ok(Self {
+            margins: context.array(margins)?,
+            labels: context.array(&labels[shard.range()])?,
+            weights: weights.map(|weights| context.array(&weights[shard.range()])).transpose()?,
+            reals: context.zeros(margins.len())?,
+        })
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    pub fn bind<'a>(&'a self, bound: Bindings<'a, G>) -> Bindings<'a, G> {
+        bound
+            .with(Slot::Margins, &self.margins)
+            .with(Slot::Labels, &self.labels)
+            .with(Slot::Weights, self.weights.as_ref())
+            .with(Slot::Reals, &self.reals)
+    }
+}

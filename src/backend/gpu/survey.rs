@@ -1,0 +1,103 @@
+//! Cuts for features in CUDA memory. Only the sampled rows and the rare values come to the host.
+
+use super::arrays::{Lookups, table_args};
+use super::catalog::{GATHER_ROWS, SURVEY_VALUES};
+use super::context::{Array, Bindings, Context};
+use super::driver::{CudaGpu, Slot};
+use crate::data::survey::{Numeric, Sample, Summary};
+use crate::data::{CudaArray, Cuts, Matrix, Schema};
+use crate::error::ensure;
+use crate::{Result, Threads};
+
+/// The flag of a lookup whose feature is watched for new values, besides missing ones.
+const WATCHES_VALUES: u32 = 1;
+/// The kernel scrambles a value as `!bits * 0x9E3779B9`. This is that factor's inverse, modulo 2^32.
+const UNSCRAMBLE: u32 = 0x144C_BC89;
+
+impl<G: CudaGpu> Context<G> {
+    /// [`Cuts::find`] for features on this device.
+    pub fn find_cuts(
+        &self,
+        features: &CudaArray,
+        weights: Option<&[f32]>,
+        schema: &Schema,
+        max_bin: usize,
+        threads: Threads,
+    ) -> Result<Cuts> {
+        let (rows, table) = (features.rows(), self.view(features)?);
+        ensure!(weights.is_none_or(|weights| weights.len() == rows), Data, "the weights and the rows differ in number");
+        let sample = Sample::choose(rows, weights);
+        let mut summaries =
+            sample.summarise(&self.gather(features, &table, sample.rows.as_deref())?, schema, max_bin, threads);
+        if sample.is_partial {
+            let weights = weights.map(|weights| self.array(weights)).transpose()?;
+            let numeric = summaries.iter_mut().enumerate().filter_map(|(feature, summary)| match summary {
+                Summary::Numeric(numeric) if numeric.few.is_some() || !numeric.has_missing => Some((feature, numeric)),
+                _ => None,
+            });
+            let mut open: Vec<_> = numeric.collect();
+            open.sort_by_key(|(_, numeric)| numeric.few.is_none());
+            while !open.is_empty() {
+                open = self.find_the_unseen(features, &table, weights.as_ref(), open, max_bin)?;
+            }
+        }
+        Ok(Cuts::from_summaries(summaries, &sample, max_bin))
+    }
+
+    /// Copies the listed rows, or all, to the host.
+    fn gather(&self, features: &CudaArray, table: &Array<G, u8>, rows: Option<&[u32]>) -> Result<Matrix<'static>> {
+        let (count, columns) = (rows.map_or(features.rows(), <[u32]>::len), features.columns());
+        let (list, cells) = (rows.map(|rows| self.array(rows)).transpose()?, self.zeros::<f32>(count * columns)?);
+        let mut args = table_args(features, columns);
+        args.shard.rows = count as u32;
+        let bound = Bindings::new().with(Slot::Table, table).with(Slot::List, list.as_ref()).with(Slot::Output, &cells);
+        self.launch(&GATHER_ROWS, cells.len().div_ceil(1024), &args, bound)?;
+        Matrix::row_major(self.read(&cells, 0..cells.len())?, columns)
+    }
+
+    /// One pass over every row, for features among which those with few values come first. A new value can hide
+    /// another, so this returns the features that showed any and have room for more.
+    fn find_the_unseen<'a>(
+        &self,
+        features: &CudaArray,
+        table: &Array<G, u8>,
+        weights: Option<&Array<G, f32>>,
+        open: Vec<(usize, &'a mut Numeric)>,
+        max_bin: usize,
+    ) -> Result<Vec<(usize, &'a mut Numeric)>> {
+        let mut lookups = Lookups::default();
+        for (feature, numeric) in &open {
+            let mut known: Vec<f32> =
+                numeric.few.iter().flat_map(|few| &few.values).chain(&numeric.unseen).copied().collect();
+            known.sort_unstable_by(f32::total_cmp);
+            lookups.push(*feature, WATCHES_VALUES * u32::from(numeric.few.is_some()), known);
+        }
+        let slots = (4 * max_bin.max(1)).next_power_of_two();
+        let watched = open.iter().filter(|(_, numeric)| numeric.few.is_some()).count();
+        let (entries, values) = (self.array(&lookups.entries)?, self.array(&lookups.values)?);
+        let found = self.zeros::<u32>(open.len() + watched * slots)?;
+        let mut args = table_args(features, open.len());
+        args.table.slot_bits = slots.ilog2();
+        let bound = Bindings::new()
+            .with(Slot::Table, table)
+            .with(Slot::Weights, weights)
+            .with(Slot::Lookups, &entries)
+            .with(Slot::Cuts, &values)
+            .with(Slot::Found, &found);
+        self.launch(&SURVEY_VALUES, args.shard.blocks(16) * open.len().div_ceil(32), &args, bound)?;
+
+        let found = self.read(&found, 0..found.len())?;
+        let (has_missing, tables) = found.split_at(open.len());
+        let (mut tables, mut still_open) = (tables.chunks(slots), Vec::new());
+        for ((feature, numeric), &has_missing) in open.into_iter().zip(has_missing) {
+            numeric.has_missing |= has_missing != 0;
+            let (before, kept) =
+                (numeric.unseen.len(), tables.next().unwrap_or_default().iter().filter(|&&slot| slot != 0));
+            numeric.unseen.extend(kept.map(|slot| f32::from_bits(!slot.wrapping_mul(UNSCRAMBLE))));
+            if (before + 1..=max_bin).contains(&numeric.unseen.len()) {
+                still_open.push((feature, numeric));
+            }
+        }
+        Ok(still_open)
+    }
+}
