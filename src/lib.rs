@@ -18,6 +18,8 @@
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 pub mod backend;
+#[cfg(feature = "cli")]
+pub mod cli;
 pub mod data;
 mod error;
 mod files;
@@ -26,8 +28,12 @@ mod memory;
 pub mod metrics;
 pub mod model;
 pub mod random;
+#[cfg(feature = "cli")]
+mod report;
 mod simd;
 pub mod synthetic;
+#[cfg(feature = "cli")]
+pub mod table;
 mod threads;
 pub mod train;
 pub mod validation;

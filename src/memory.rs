@@ -72,6 +72,12 @@ pub(crate) fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(len.saturating_mul(size_of::<T>())))
 }
 
+/// Makes room for `more` items, or gives an error with the size needed.
+#[cfg(feature = "cli")]
+pub(crate) fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    items.try_reserve(more).map_err(|_| out_of_memory(items.len().saturating_add(more).saturating_mul(size_of::<T>())))
+}
+
 fn out_of_memory(bytes: usize) -> Error {
     Error::OutOfMemory { place: "the host".into(), bytes: bytes as u64 }
 }

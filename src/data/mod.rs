@@ -15,4 +15,4 @@ pub use cuts::Cuts;
 pub use dataset::{Dataset, Features};
 pub(crate) use matrix::{Layout, check_shape};
 pub use matrix::{MAX_COLUMNS, MAX_ROWS, Matrix, Values};
-pub use schema::{Label, Schema};
+pub use schema::{FileLayout, Label, Schema};

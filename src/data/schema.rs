@@ -69,3 +69,16 @@ impl Schema {
         Ok(())
     }
 }
+
+/// Where the features stood in the training file, so that a file like it can be read without a header.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileLayout {
+    /// A table whose columns were the features, in order, apart from these ascending positions.
+    Table {
+        /// The label, the weight and whatever else was left out.
+        others: Vec<usize>,
+    },
+    /// A LIBSVM file, whose indices are the features' positions.
+    Libsvm,
+}

@@ -15,6 +15,7 @@ pub use forest::{Forest, Node};
 use serde::{Deserialize, Serialize};
 pub use tree::Tree;
 
+use crate::data::FileLayout;
 use crate::error::ensure;
 use crate::{Backend, Error, Features, Loss, Result, Schema, Threads};
 
@@ -34,6 +35,8 @@ struct Attributes {
     imbalance_alpha: f64,
     schema: Schema,
     threshold: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    file_layout: Option<FileLayout>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,7 +91,14 @@ impl Model {
         let (focal_gamma, imbalance_alpha) = (loss.focal_gamma(), loss.imbalance_alpha());
         Self::new(
             document,
-            Attributes { format_version: FORMAT_VERSION, focal_gamma, imbalance_alpha, schema, threshold: None },
+            Attributes {
+                format_version: FORMAT_VERSION,
+                focal_gamma,
+                imbalance_alpha,
+                schema,
+                threshold: None,
+                file_layout: None,
+            },
         )
     }
 
@@ -203,9 +213,24 @@ impl Model {
             ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
         }
         self.attributes.threshold = threshold;
+        self.store_attributes();
+        Ok(())
+    }
+
+    /// Where its features stood in the file that it was trained on, if it came from one.
+    pub fn file_layout(&self) -> Option<&FileLayout> {
+        self.attributes.file_layout.as_ref()
+    }
+
+    /// Stores the layout of the training file.
+    pub fn set_file_layout(&mut self, layout: FileLayout) {
+        self.attributes.file_layout = Some(layout);
+        self.store_attributes();
+    }
+
+    fn store_attributes(&mut self) {
         let text = serde_json::to_string(&self.attributes).expect("every key is a string or an integer");
         self.document.learner.attributes.insert(ATTRIBUTE.into(), text);
-        Ok(())
     }
 
     /// Whether a row of this probability is called positive: from the stored threshold on, or else above one half.

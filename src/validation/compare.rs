@@ -24,6 +24,12 @@ impl Difference {
     }
 }
 
+impl std::fmt::Display for Difference {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{:+.4} ±{:.4}", self.difference, self.margin_of_error)
+    }
+}
+
 /// The losses worth comparing, by name, with all other parameters alike. Logistic loss comes first. It also comes
 /// with capped leaves, since a cap alone can bring what looks like a gain from focal loss.
 pub fn rival_losses(params: &Params, data: &Dataset) -> Result<Vec<(&'static str, Params)>> {
@@ -62,15 +68,9 @@ pub fn differences(
     ensure!(planned && alike, Data, "only results on all the same folds can be compared");
     let decisions = results.iter().map(|result| result.decide(rule)).collect::<Result<Vec<_>>>()?;
     let scores = |weights: Option<&[f32]>| {
-        let of_one = |(result, decision): (&OutOfFold, &super::Decision)| {
-            let predictions = result.weighted(weights)?;
-            let confusion = predictions.confusion_of(|at| decision.calls[at]);
-            Ok(metrics
-                .iter()
-                .map(|&metric| confusion.score(metric).unwrap_or_else(|| predictions.score(metric)))
-                .collect())
-        };
-        results.iter().zip(&decisions).map(of_one).collect::<Result<Vec<Vec<f64>>>>()
+        let each =
+            results.iter().zip(&decisions).map(|(result, decision)| result.weighted_scores(metrics, decision, weights));
+        each.collect::<Result<Vec<Vec<f64>>>>()
     };
     let given = baseline.predictions()?.weights();
     let heaviest = given.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f32::max));

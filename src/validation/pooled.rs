@@ -41,7 +41,7 @@ pub struct Decision {
     pub threshold: Option<f64>,
     /// The outcome when each fold is called at a threshold that only the other folds chose.
     pub confusion: Confusion,
-    pub(super) calls: Vec<bool>,
+    calls: Vec<bool>,
 }
 
 /// Each held-out row's prediction, from the model that did not see it. Metrics are computed over all of them at once,
@@ -93,18 +93,35 @@ impl OutOfFold {
     }
 
     /// The predictions under other weights. Scoring costs little beside the fits, so it takes one thread.
-    pub(super) fn weighted<'a>(&'a self, weights: Option<&'a [f32]>) -> Result<Predictions<'a>> {
+    fn weighted<'a>(&'a self, weights: Option<&'a [f32]>) -> Result<Predictions<'a>> {
         let predictions = Predictions::from_margins(&self.margins, &self.labels, weights, self.loss, Threads::ONE)?;
         Ok(predictions.with_known_probabilities(&self.probabilities))
     }
 
     /// A metric over all folds so far. Those that need a threshold follow [`decide`](Self::decide).
     pub fn score(&self, metric: Metric, rule: ThresholdRule) -> Result<f64> {
-        let decision = metric.needs_threshold().then(|| self.decide(rule)).transpose()?;
-        match decision.and_then(|decision| decision.confusion.score(metric)) {
-            Some(value) => Ok(value),
-            None => Ok(self.predictions()?.score(metric)),
+        if metric.needs_threshold() {
+            Ok(self.scores(&[metric], &self.decide(rule)?)?[0])
+        } else {
+            Ok(self.predictions()?.score(metric))
         }
+    }
+
+    /// Several metrics, under a decision that was made on these same folds.
+    pub fn scores(&self, metrics: &[Metric], decision: &Decision) -> Result<Vec<f64>> {
+        self.weighted_scores(metrics, decision, self.weights.as_deref())
+    }
+
+    pub(super) fn weighted_scores(
+        &self,
+        metrics: &[Metric],
+        decision: &Decision,
+        weights: Option<&[f32]>,
+    ) -> Result<Vec<f64>> {
+        ensure!(decision.calls.len() == self.rows.len(), Data, "the decision was made on other folds");
+        let predictions = self.weighted(weights)?;
+        let confusion = predictions.confusion_of(|at| decision.calls[at]);
+        Ok(metrics.iter().map(|&metric| confusion.score(metric).unwrap_or_else(|| predictions.score(metric))).collect())
     }
 
     /// Applies the rule. A lone fold has no other to choose for it and chooses for itself, which flatters: that score

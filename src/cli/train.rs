@@ -1,0 +1,153 @@
+//! `focalboost train`, and what it shares with `cv`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::output::{self, note};
+use super::params::ParamFlags;
+use crate::error::ensure;
+use crate::metrics::Goal;
+use crate::table::{self, Dialect, Examples, Roles};
+use crate::train::Curve;
+use crate::validation::{Decision, OutOfFold, Plan, ThresholdRule, cross_validate};
+use crate::{Dataset, Error, Fit, Params, Result, Threads, Trainer};
+
+/// The file to learn from, and how to divide it.
+#[derive(clap::Args)]
+pub struct Input {
+    /// CSV, TSV, Parquet, LIBSVM or .npz, gzipped or not; - is standard input
+    #[arg(help_heading = None::<&str>)]
+    pub file: PathBuf,
+    /// The number of folds of the cross-validation
+    #[arg(long, alias = "cv", value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
+    folds: u32,
+    #[command(flatten)]
+    roles: Roles,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+impl Input {
+    pub fn read(&self, threads: Threads) -> Result<Examples> {
+        let examples = table::read_training(&self.file, &self.roles, &self.dialect, threads)?;
+        note(&examples.summary);
+        Ok(examples)
+    }
+
+    pub fn plan(&self, Examples { data, groups, times, .. }: &Examples, random_state: u64) -> Result<Plan> {
+        match (groups, times, self.folds as usize) {
+            (Some(groups), _, folds) => Plan::grouped(data, groups, folds, random_state),
+            (_, Some(times), folds) => Plan::time_ordered(data, times, folds),
+            (_, _, folds) => Plan::stratified(data, folds, random_state),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Train {
+    /// Where to save the model, in XGBoost's JSON format
+    #[arg(long, value_name = "OUT.json")]
+    model: PathBuf,
+    /// A file like the training file, to score after every round
+    #[arg(long, alias = "eval", value_name = "FILE")]
+    eval_set: Option<PathBuf>,
+    /// A threshold to store: a probability, or f1, mcc, cost:RATIO or precision:LEAST to choose it by cross-validation
+    #[arg(long, value_name = "RULE")]
+    threshold: Option<ThresholdRule>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    params: ParamFlags,
+}
+
+impl Train {
+    pub fn run(self) -> Result<()> {
+        let params = self.params.resolved()?;
+        let needs_eval_set = params.early_stopping_rounds.is_some() || !params.eval_metric.is_empty();
+        ensure!(
+            !needs_eval_set || self.eval_set.is_some(),
+            Parameter,
+            "--early-stopping-rounds and --eval-metric need --eval-set FILE; no row is held out unasked"
+        );
+        output::check_destination(&self.model, [&*self.input.file].into_iter().chain(self.eval_set.as_deref()))?;
+        let examples = self.input.read(params.threads())?;
+        let read = |path| table::read_evaluation(path, &examples, &self.input.dialect, params.threads());
+        let evaluation = self.eval_set.as_deref().map(read).transpose()?;
+        evaluation.iter().for_each(|(_, summary)| note(summary));
+        let goal_and_plan = match self.threshold {
+            Some(ThresholdRule::Chosen(goal)) => Some((goal, self.input.plan(&examples, params.random_state)?)),
+            _ => None,
+        };
+
+        let start = Instant::now();
+        let mut fit = fit(&params, &examples.data, evaluation.as_ref().map(|(data, _)| data))?;
+        let rounds = fit.best_round.map_or(params.n_estimators, |best| best + 1);
+        let kept = fit.history.first().filter(|curve| curve.values.len() > rounds);
+        let kept = kept.map(|curve| format!(", the best of {}", curve.values.len())).unwrap_or_default();
+        note(format!("Trained {rounds} rounds{kept} on {} in {:.2} s", fit.device, start.elapsed().as_secs_f64()));
+
+        if let Some(ThresholdRule::Fixed(threshold)) = self.threshold {
+            fit.model.set_threshold(threshold)?;
+        } else if let Some((goal, plan)) = goal_and_plan {
+            let params =
+                Params { n_estimators: rounds, early_stopping_rounds: None, eval_metric: Vec::new(), ..params };
+            let (threshold, Decision { confusion, .. }) =
+                decide(&validate(&examples.data, &plan, &[params])?[0], goal.into())?;
+            let (precision, recall, f1) = (confusion.precision(), confusion.recall(), confusion.f1());
+            note(format!(
+                "Threshold {}, chosen for {goal} on {plan}: expect precision {precision:.3}, recall {recall:.3}, F1 {f1:.3}",
+                crate::report::significant(threshold)
+            ));
+            fit.model.set_threshold(Some(threshold))?;
+        }
+        fit.model.set_file_layout(examples.layout);
+        fit.model.save(&self.model)?;
+        note(format!("Saved {}", self.model.display()));
+        fit.history
+            .iter()
+            .try_for_each(|curve| output::print(format!("{} {:.6}\n", curve.metric, curve.values[rounds - 1])))
+    }
+}
+
+/// Fits under a progress bar, and passes on the warnings.
+pub fn fit(params: &Params, data: &Dataset, evaluation: Option<&Dataset>) -> Result<Fit> {
+    let bar = output::progress("Training", params.n_estimators);
+    let mut trainer = Trainer::new(params).on_round(move |progress| {
+        let latest = |curve: &Curve| format!("{} {:.4}  ", curve.metric, curve.values[progress.rounds - 1]);
+        bar.set_position(progress.rounds as u64);
+        if !progress.history.is_empty() {
+            bar.set_message(progress.history.iter().map(latest).collect::<String>());
+        }
+        Ok(())
+    });
+    if let Some(evaluation) = evaluation {
+        trainer = trainer.eval_set("the evaluation file", evaluation);
+    }
+    trainer.fit(data).inspect(|fit| output::warn(&fit.warnings))
+}
+
+/// Cross-validates under a progress bar.
+pub fn validate(data: &Dataset, plan: &Plan, candidates: &[Params]) -> Result<Vec<OutOfFold>> {
+    let rounds: usize = candidates.iter().map(|params| params.n_estimators).sum();
+    let bar = output::progress("Cross-validating", plan.folds() * rounds);
+    cross_validate(data, plan, candidates, &|| {
+        bar.inc(1);
+        Ok(())
+    })
+}
+
+/// The threshold under a rule with its decision, or an error if there is none.
+pub fn decide(result: &OutOfFold, rule: ThresholdRule) -> Result<(f64, Decision)> {
+    let decision = result.decide(rule)?;
+    match (decision.threshold, rule) {
+        (Some(threshold), _) => Ok((threshold, decision)),
+        (None, ThresholdRule::Chosen(Goal::Precision(least))) => {
+            let points = result.predictions()?.operating_points();
+            let best = points.iter().map(|point| point.confusion.precision()).fold(0.0, f64::max);
+            Err(Error::Data(format!(
+                "no threshold reaches a precision of {least} on held-out rows; the highest is {best:.3}"
+            )))
+        }
+        (None, _) => Ok((0.5, decision)),
+    }
+}

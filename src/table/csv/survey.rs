@@ -1,0 +1,252 @@
+//! Working out from its first lines how a file is written, and where its table starts.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::cursor::{Cursor, SPACES};
+use crate::error::ensure;
+use crate::table::{Decimal, Dialect, Header, MAX_TABLE_COLUMNS, cell, check_size, input};
+use crate::{Error, Result};
+
+const SAMPLE_RECORDS: usize = 400;
+const SAMPLE_CELLS: usize = 40_000;
+/// So many records are sampled however wide they are.
+const LEAST_RECORDS: usize = 6;
+
+/// What the first lines show.
+pub struct Survey {
+    pub separator: u8,
+    pub decimal: Option<Decimal>,
+    pub header: Header,
+    /// Where the first row of data starts.
+    pub start: usize,
+    /// The lines above the header or the data.
+    pub lines_above: usize,
+    /// The columns that hold mostly words there.
+    pub wordy: Vec<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Nothing,
+    Number,
+    Word,
+}
+
+struct Record {
+    span: std::ops::Range<usize>,
+    cells: Vec<String>,
+    contents: Vec<Content>,
+}
+
+impl Record {
+    fn count(&self, content: Content) -> usize {
+        self.contents.iter().filter(|&&found| found == content).count()
+    }
+
+    /// The number of fields, without the empty ones at the end.
+    fn filled(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// Whether it numbers the columns, as pandas does for columns without names.
+    fn counts_up(&self) -> bool {
+        let numbers = self.cells.iter().zip(&self.contents).filter(|(_, content)| **content == Content::Number);
+        let numbers: Option<Vec<u32>> = numbers.map(|(cell, _)| cell.parse().ok()).collect();
+        numbers.is_some_and(|numbers| {
+            let enough = numbers.len() >= 4 && numbers[0] == 0;
+            enough && numbers.iter().copied().eq(0..numbers.len() as u32)
+        })
+    }
+}
+
+/// The first records under one separator.
+struct Sample {
+    separator: u8,
+    records: Vec<Record>,
+    /// The commonest number of fields, and how many records have it.
+    width: usize,
+    agreeing: usize,
+    fault: Option<(usize, &'static str)>,
+}
+
+impl Sample {
+    fn new(text: &[u8], at: usize, separator: u8) -> Self {
+        let (mut cursor, mut records, mut cells, mut fault) = (Cursor { text, at, separator }, Vec::new(), 0, None);
+        let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
+        while (records.len() < LEAST_RECORDS || (records.len() < SAMPLE_RECORDS && cells < SAMPLE_CELLS))
+            && cells <= LEAST_RECORDS * MAX_TABLE_COLUMNS
+            && cursor.next_record(text.len(), false)
+        {
+            let start = cursor.at;
+            let Ok(fields) = cursor.record(MAX_TABLE_COLUMNS + 1).map_err(|problem| fault = Some((start, problem)))
+            else {
+                break;
+            };
+            let words: Vec<String> = fields.iter().map(|field| cell::clean(&field.text())).collect();
+            let content = |word: &String| match cell::any_number(word) {
+                Some(number) if number.is_nan() => Content::Nothing,
+                Some(_) => Content::Number,
+                None => Content::Word,
+            };
+            cells += words.len();
+            *widths.entry(words.len()).or_default() += 1;
+            records.push(Record {
+                span: start..cursor.at,
+                contents: words.iter().map(content).collect(),
+                cells: words,
+            });
+            if fields.len() > MAX_TABLE_COLUMNS {
+                widths = [(fields.len(), usize::MAX / 8)].into();
+                break;
+            }
+        }
+        // Titles have one field, and must not outvote a short table.
+        let wide = widths.iter().filter(|&(&width, &count)| width > 1 && (count > 1 || records.len() < 3));
+        let (width, agreeing) = wide.max_by_key(|(_, count)| **count).map_or((1, 0), |(&width, &count)| (width, count));
+        Self { separator, records, width, agreeing, fault }
+    }
+
+    /// Of the separators that give most lines one width, the one that leaves most numbers whole.
+    fn best(text: &[u8], at: usize) -> Self {
+        let mut samples = Vec::from(b",|;\t".map(|separator| Self::new(text, at, separator)));
+        samples.retain(|sample| sample.agreeing > 0);
+        let most = samples.iter().map(|sample| sample.agreeing).max().unwrap_or(0);
+        samples.retain(|sample| 5 * sample.agreeing >= 4 * most);
+        let numbers = |sample: &Self| {
+            sample.records.iter().take(LEAST_RECORDS * 4).map(|record| record.count(Content::Number)).sum::<usize>()
+        };
+        match samples.into_iter().max_by_key(|sample| (numbers(sample), sample.agreeing)) {
+            Some(best) if 2 * best.agreeing >= best.records.len() => best,
+            best => {
+                let spaced = Self::new(text, at, SPACES);
+                let fits = spaced.agreeing > most && 2 * spaced.agreeing >= spaced.records.len();
+                if fits { spaced } else { best.unwrap_or_else(|| Self::new(text, at, b',')) }
+            }
+        }
+    }
+
+    /// What each column mostly holds in the later records, which are surely data.
+    fn kinds(&self) -> Vec<Content> {
+        let full: Vec<&Record> = self.records.iter().filter(|record| record.cells.len() == self.width).collect();
+        let later = &full[full.len() / 2..];
+        let count = |column: usize, content| later.iter().filter(|record| record.contents[column] == content).count();
+        let kind = |column| match (count(column, Content::Number), count(column, Content::Word)) {
+            (0, 0) => Content::Nothing,
+            (numbers, words) if numbers >= words => Content::Number,
+            _ => Content::Word,
+        };
+        (0..self.width).map(kind).collect()
+    }
+
+    /// The record that the table starts with, and whether it is a header.
+    fn top(&self, kinds: &[Content]) -> (usize, bool) {
+        let in_numeric = |record: &Record, content| {
+            record
+                .contents
+                .iter()
+                .zip(kinds)
+                .filter(|&(&found, &kind)| kind == Content::Number && found == content)
+                .count()
+        };
+        let spans = |record: &Record| record.cells.len() + 1 >= self.width && record.filled() > self.width.min(2) - 1;
+        if !kinds.contains(&Content::Number) {
+            // With only words to go by, a header is a line whose words never come again in their columns.
+            let first = self.records.iter().position(spans).unwrap_or(0);
+            let repeats = |record: &Record| {
+                record.cells.iter().zip(&self.records[first].cells).any(|(a, b)| a == b && !a.is_empty())
+            };
+            return (
+                first,
+                !self.records[first + 1..].iter().any(repeats) && self.records[first].count(Content::Word) > 0,
+            );
+        }
+        let is_data = |record: &Record| {
+            let (numbers, words) = (in_numeric(record, Content::Number), in_numeric(record, Content::Word));
+            let is_whole = record.cells.len() == self.width;
+            let is_note = record.contents[0] == Content::Word && kinds[0] != Content::Word && record.filled() <= 2;
+            let has_only_gaps = is_whole && words == 0 && (record.filled() > 2 || record.count(Content::Word) == 0);
+            (numbers > words && (is_whole || numbers > 1) && !is_note) || has_only_gaps
+        };
+        let data = self.records.iter().position(is_data).unwrap_or(self.records.len() - 1);
+        let distinct =
+            |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).collect::<HashSet<_>>().len();
+        let above = self.records[..data].iter().enumerate().rev();
+        let header = above.filter(|(_, record)| spans(record)).max_by_key(|(_, record)| distinct(record));
+        match header {
+            Some((at, record)) if 2 * distinct(record) > self.records[data].filled() => (at, true),
+            _ => (data, self.records[data].counts_up()),
+        }
+    }
+}
+
+/// The decimal mark of the numbers that can be read in only one way.
+fn decimal(rows: &[Record], kinds: &[Content], separator: u8) -> Result<Option<Decimal>> {
+    let numeric = rows.iter().flat_map(|row| row.cells.iter().zip(kinds)).filter(|(_, kind)| **kind == Content::Number);
+    let (mut points, mut commas, mut doubtful) = (0, 0, None);
+    for (cell, _) in numeric.filter(|(cell, _)| cell.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-')) {
+        match (Decimal::Point.parse(cell), Decimal::Comma.parse(cell)) {
+            (Some(_), None) => points += 1,
+            (None, Some(_)) => commas += 1,
+            (Some(a), Some(b)) if a != b && (separator == b';' || cell.contains(',')) => doubtful = Some(cell),
+            _ => {}
+        }
+    }
+    match (points, commas, doubtful) {
+        (0, 0, Some(cell)) => Err(Error::Data(format!(
+            "{} can be read in two ways. Say which decimal mark the file uses, with --decimal point or --decimal comma",
+            cell::quote(cell)
+        ))),
+        (1.., 0, _) => Ok(Some(Decimal::Point)),
+        _ => Ok((commas > points).then_some(Decimal::Comma)),
+    }
+}
+
+impl Survey {
+    pub fn new(text: &[u8], dialect: &Dialect, widths: &[usize]) -> Result<Self> {
+        let skipped = dialect.skip_lines.unwrap_or(0);
+        let from = std::iter::once(0).chain(input::line_starts(text)).nth(skipped).unwrap_or(text.len());
+        let sample = dialect.separator.map_or_else(|| Sample::best(text, from), |given| Sample::new(text, from, given));
+        if let (Some((at, problem)), ..LEAST_RECORDS) = (sample.fault, sample.records.len()) {
+            return Err(Error::Data(format!("line {}: {problem}", input::line_of(text, at))));
+        }
+        ensure!(!sample.records.is_empty(), Data, "there are no rows: the file is empty");
+        check_size(0, sample.width)?;
+        let kinds = sample.kinds();
+        let (mut top, found) = sample.top(&kinds);
+        let has_header = dialect.header.unwrap_or(found);
+        if dialect.skip_lines.is_some() || has_header != found {
+            top = 0;
+        }
+        let (first, rows) = (&sample.records[top], &sample.records[top + usize::from(has_header)..]);
+
+        let filled = rows.iter().map(Record::filled).max().unwrap_or(0).min(sample.width);
+        let header = if has_header {
+            let mut names = first.cells[..first.filled().max(1)].to_vec();
+            // R gives the column of row names no field in the header.
+            if first.cells.len() + 1 == sample.width && filled == sample.width {
+                names.insert(0, String::new());
+            }
+            names.resize(names.len().max(filled), String::new());
+            Header { width: names.len(), names: Some(names) }
+        } else {
+            let ends_in_separator = filled < sample.width && sample.width > 1 && !widths.contains(&sample.width);
+            Header { width: sample.width - usize::from(ends_in_separator), names: None }
+        };
+        check_size(0, header.width)?;
+        Ok(Self {
+            separator: sample.separator,
+            decimal: dialect
+                .decimal
+                .map_or_else(|| decimal(rows, &kinds, sample.separator), |given| Ok(Some(given)))?,
+            // Without a header, rows of bare separators may come before the first that was sampled.
+            start: if has_header {
+                first.span.end
+            } else {
+                top.checked_sub(1).map_or(from, |above| sample.records[above].span.end)
+            },
+            lines_above: input::line_of(text, first.span.start) - 1,
+            wordy: (0..header.width).map(|column| kinds.get(column) == Some(&Content::Word)).collect(),
+            header,
+        })
+    }
+}
