@@ -142,10 +142,23 @@ impl<'a> Matrix<'a> {
         self.columns
     }
 
-    /// A dense copy of the given rows, in that order.
+    /// A copy of the given rows, in that order. It is dense, unless this matrix is sparse and that takes less memory.
     pub fn select_rows(&self, rows: &[u32], threads: Threads) -> Result<Matrix<'static>> {
         if let Some(row) = rows.iter().find(|&&row| row as usize >= self.rows) {
             return Err(crate::Error::Data(format!("row {row} is out of range: there are {} rows", self.rows)));
+        }
+        if let Layout::Sparse { starts, indices, values } = &self.layout {
+            let entries = || rows.iter().map(|&row| starts[row as usize] as usize..starts[row as usize + 1] as usize);
+            let count: usize = entries().map(|row| row.len()).sum();
+            if 2 * count < rows.len() * self.columns {
+                let (mut own_indices, mut own_values) = (try_zeroed::<u32>(count)?, try_zeroed::<f32>(count)?);
+                for (to, from) in entries().flatten().enumerate() {
+                    (own_indices[to], own_values[to]) = (indices[from], values.get(from));
+                }
+                let mut own_starts = vec![0];
+                entries().for_each(|row| own_starts.push(own_starts[own_starts.len() - 1] + row.len() as u64));
+                return Matrix::sparse(own_starts, own_indices, own_values, self.columns);
+            }
         }
         let mut cells: Vec<f32> = try_zeroed(rows.len() * self.columns)?;
         threads.for_work(cells.len()).map(cells.chunks_mut(256 * self.columns).zip(rows.chunks(256)), |(out, rows)| {

@@ -152,3 +152,16 @@ fn the_demo_learns_and_a_closed_pipe_is_no_failure() {
     drop(child.stdout.take());
     assert_eq!(child.wait().unwrap().code(), Some(0));
 }
+
+#[test]
+fn sparse_files_give_the_scores_of_their_dense_form() {
+    let folder = Folder::new();
+    let rows = || (0..120).map(|row| (u8::from(row % 7 > 4 && row % 5 < 3), row % 5, 1 + row % 7));
+    let dense = |(label, at, value)| format!("{}{value},{}{label}\n", "0,".repeat(at), "0,".repeat(4 - at));
+    folder.write("dense", rows().map(dense).collect::<String>());
+    folder.write("sparse", rows().map(|(label, at, value)| format!("{label} {at}:{value}\n")).collect::<String>());
+    let scores = |file| folder.run(&format!("cv {file} --json --n-estimators 5 --min-child-weight 0"), 0)[0].clone();
+    assert_eq!(scores("sparse"), scores("dense"));
+    folder.run("train sparse --model m.json --n-estimators 5 --min-child-weight 0", 0);
+    assert_eq!(folder.run("predict m.json sparse", 0)[0], folder.run("predict m.json dense --drop -1", 0)[0]);
+}

@@ -87,7 +87,9 @@ fn files_without_names_keep_their_first_row() {
         );
     }
     assert_cells(&read("a,x,no\nb,x,yes\na,y,no\n").unwrap(), &[0.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
-    assert_cells(&read("0,1,2,3\n5,6,7,0\n8,9,9,1\n").unwrap(), &[5.0, 6.0, 7.0, 8.0, 9.0, 9.0]);
+    for header in ["0,1,2,3", "0,1,2,label", "2019,2020,2021,label"] {
+        assert_cells(&read(format!("{header}\n5,6,7,0\n8,9,9,1\n")).unwrap(), &[5.0, 6.0, 7.0, 8.0, 9.0, 9.0]);
+    }
 }
 
 #[test]
@@ -113,6 +115,7 @@ fn faults_are_named_with_their_place() {
     for (contents, expected) in [
         (CLEAN.replace("3.25", "about 3"), "line 3, column \"amount\": \"about 3\" is not a number"),
         (CLEAN.replace("2,no", "2,"), "line 3, column \"label\": the label is missing"),
+        ("a,b,__index_level_0__\n1,,0\n2,1,1\n".into(), "column \"b\": the label is missing"),
         (CLEAN.replace("2,no", "2,maybe"), "3 classes"),
         (CLEAN.replace("yes", "no"), "only one class"),
         (CLEAN.replace("Paris,", ""), "line 3: the table has 4 columns"),
@@ -121,6 +124,8 @@ fn faults_are_named_with_their_place() {
         (CLEAN.replace("count", "city"), "two columns are called \"city\""),
         (CLEAN.replace("Paris", &"x".repeat(1 << 21)), "longer than the limit"),
         ("oops,2,3,0\n1,2,3,1\n1,2,3,0\n".into(), "line 1, column 0"),
+        ("oops,red,no\n1,blue,yes\n2,red,no\n3,red,no\n".into(), "line 1, column 0"),
+        ("a,,\nb,2,yes\nc,3,no\nd,3,no\n".into(), "line 1, column 2: the label is missing"),
         ("a;label\n1,234;0\n2,345;1\n".into(), "--decimal"),
         ((0..30).map(|row| format!("${row},{}\n", row % 2)).collect(), "\"$0\" is not a number"),
         ("a,b,label\n".into(), "no rows"),

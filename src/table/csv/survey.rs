@@ -48,14 +48,11 @@ impl Record {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// Whether it numbers the columns, as pandas does for columns without names.
-    fn counts_up(&self) -> bool {
+    /// Its first number and how many it has, if they count up by one.
+    fn run(&self) -> Option<(u32, usize)> {
         let numbers = self.cells.iter().zip(&self.contents).filter(|(_, content)| **content == Content::Number);
-        let numbers: Option<Vec<u32>> = numbers.map(|(cell, _)| cell.parse().ok()).collect();
-        numbers.is_some_and(|numbers| {
-            let enough = numbers.len() >= 4 && numbers[0] == 0;
-            enough && numbers.iter().copied().eq(0..numbers.len() as u32)
-        })
+        let numbers: Vec<u32> = numbers.map(|(cell, _)| cell.parse().ok()).collect::<Option<_>>()?;
+        numbers.is_sorted_by(|a, b| b.checked_sub(*a) == Some(1)).then_some((*numbers.first()?, numbers.len()))
     }
 }
 
@@ -152,13 +149,8 @@ impl Sample {
         if !kinds.contains(&Content::Number) {
             // With only words to go by, a header is a line whose words never come again in their columns.
             let first = self.records.iter().position(spans).unwrap_or(0);
-            let repeats = |record: &Record| {
-                record.cells.iter().zip(&self.records[first].cells).any(|(a, b)| a == b && !a.is_empty())
-            };
-            return (
-                first,
-                !self.records[first + 1..].iter().any(repeats) && self.records[first].count(Content::Word) > 0,
-            );
+            let repeats = (0..self.width).any(|column| self.comes_again(first, column));
+            return (first, !repeats && self.records[first].count(Content::Word) > 0);
         }
         let is_data = |record: &Record| {
             let (numbers, words) = (in_numeric(record, Content::Number), in_numeric(record, Content::Word));
@@ -172,10 +164,34 @@ impl Sample {
             |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).collect::<HashSet<_>>().len();
         let above = self.records[..data].iter().enumerate().rev();
         let header = above.filter(|(_, record)| spans(record)).max_by_key(|(_, record)| distinct(record));
-        match header {
-            Some((at, record)) if 2 * distinct(record) > self.records[data].filled() => (at, true),
-            _ => (data, self.records[data].counts_up()),
+        if let Some((at, record)) = header
+            && 2 * (record.cells.len() - record.count(Content::Nothing)) > self.records[data].filled()
+        {
+            // A row with one stray word is no header: its other cells come again below.
+            let is_telling = |&column: &usize| kinds.get(column) == Some(&Content::Word) || column + 1 == self.width;
+            let is_row = in_numeric(record, Content::Word) <= 1
+                && (0..record.filled()).filter(is_telling).any(|column| self.comes_again(at, column));
+            return (at, !is_row);
         }
+        let is_sparse_row =
+            |record: &&Record| record.cells.len() == self.width && in_numeric(record, Content::Word) == 0;
+        let first = data - self.records[..data].iter().rev().take_while(is_sparse_row).count();
+        // Columns may be numbered, as pandas does where they have no names, or be years before a named label.
+        let (record, last) = (&self.records[first], self.records[first].cells.len() - 1);
+        let names_label = record.contents[last] == Content::Word && !self.comes_again(first, last);
+        let is_header = match record.run() {
+            Some((0, 4..)) => true,
+            Some((0, 3)) => names_label,
+            Some((_, 2..)) => names_label && kinds.get(last) == Some(&Content::Number),
+            _ => false,
+        };
+        (first, is_header)
+    }
+
+    /// Whether a later record has the same value in this column.
+    fn comes_again(&self, record: usize, column: usize) -> bool {
+        let mut cells = self.records.iter().skip(record).map(|record| record.cells.get(column));
+        cells.next().flatten().is_some_and(|first| !first.is_empty() && cells.any(|cell| cell == Some(first)))
     }
 }
 
