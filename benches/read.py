@@ -64,7 +64,9 @@ def main() -> None:
             pyarrow.csv.write_csv(pa.Table.from_pandas(frame), text)
             frame.to_parquet(binary)
             for path in (text, binary):
-                runs = [(time_ours(options.command, path, rows), time_pandas(path, rows)) for _ in range(options.repeats)]
+                runs = [
+                    (time_ours(options.command, path, rows), time_pandas(path, rows)) for _ in range(options.repeats)
+                ]
                 ours, theirs = np.min(runs, axis=0)
                 shape, size = f"{rows} x {frame.shape[1]}", path.stat().st_size / 1e6
                 print(f"{path.name:18}{shape:>14}{size:6.0f}{ours:10.2f} s{theirs:7.2f} s{theirs / ours:6.1f}x")
