@@ -75,7 +75,7 @@ pub fn npz() -> Vec<u8> {
 pub fn orders() -> String {
     let row = |at: usize| {
         let (size, colour) = (at * 37 % 100, ["red", "green", "blue"][at % 3]);
-        let label = if (size >= 70 && colour == "red") || at % 97 == 0 { "=fraud" } else { "<b>fine" };
+        let label = if (size >= 70 && colour == "red") || at.is_multiple_of(97) { "=fraud" } else { "<b>fine" };
         format!("A{at},{size},{colour},{},2024-{:02}-{:02},{label}\n", 1 + at % 2, 1 + at / 34, 1 + at % 28)
     };
     (0..400).map(row).fold("id,<script>size,colour,weight,day,label\n".into(), |all, row| all + &row)

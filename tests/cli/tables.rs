@@ -95,8 +95,9 @@ fn files_without_names_keep_their_first_row() {
 #[test]
 fn a_large_file_is_cut_between_records_whatever_the_quotes_hold() {
     let rows = 60_000;
-    let note =
-        |row: usize| ["\"a \"\"long\"\"\n1,2,3,0\n1,2,3,1\n1,2,3,0\nnote\"", "5\" disk"][usize::from(row % 9 == 0)];
+    let note = |row: usize| {
+        ["\"a \"\"long\"\"\n1,2,3,0\n1,2,3,1\n1,2,3,0\nnote\"", "5\" disk"][usize::from(row.is_multiple_of(9))]
+    };
     let line =
         |row: usize| format!("{row},{},{},{}\r\n", note(row), if row < 50_000 { "" } else { "late" }, row % 5 / 4);
     let text: String = (0..rows).map(line).collect();
