@@ -60,7 +60,9 @@ def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
 
 
 def hessboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
-    data = module.DMatrix(task.x, task.y, feature_types=task.kinds, copy=False)
+    task.x.setflags(write=False)
+    can_borrow = task.x.dtype == np.float32 and task.x.flags.c_contiguous
+    data = module.DMatrix(task.x, task.y, feature_types=task.kinds, copy=not can_borrow)
     booster = module.train(task.xgboost_params | params, data, task.work.rounds)
     return Fitted(partial(booster.predict, output_margin=True), lambda row: booster.predict_row(row[0], output_margin=True))
 
@@ -94,6 +96,7 @@ CONTENDERS = {
     "lightgbm": Contender("lightgbm", lightgbm, devices=("cpu",)),
     "lightgbm, quantised": Contender("lightgbm", partial(lightgbm, use_quantized_grad=True), devices=("cpu",)),
     "hessboost": Contender("hessboost", hessboost),
+    "hessboost, quantised": Contender("hessboost", partial(hessboost, use_quantized_grad=True), devices=("cpu",)),
     "falcata": Contender("falcata", partial(lightgbm, quant_mode="fixedpoint"), devices=("cuda",)),
     "falcata, stochastic": Contender("falcata", partial(lightgbm, quant_mode="stochastic"), devices=("cuda",)),
 }

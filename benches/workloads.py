@@ -60,7 +60,8 @@ def generate(work: Workload, seed: int) -> tuple[np.ndarray, np.ndarray]:
     score += x[:, 5:13] @ np.linspace(0.8, 0.1, 8, dtype=np.float32)
     score += 0.5 * rng.logistic(size=work.rows)
     y = (score > np.quantile(score, 1 - work.positive_rate)).astype(np.float32)
-    x = np.ascontiguousarray(x[:, : work.features])
+    if work.features < x.shape[1]:
+        x = x[:, : work.features].copy()
     x[:, 1::4] = np.exp(x[:, 1::4])  # amounts: a long tail
     x[:, 3::8] = np.round(x[:, 3::8] * 2)  # counts: few distinct values
     x[:, 15::16] = x[:, 15::16] > 2  # flags: nearly every row in one bin

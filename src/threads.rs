@@ -1,6 +1,6 @@
 //! Worker threads that survive a fork and stay out of the way of small jobs.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -89,5 +89,27 @@ impl Threads {
         let pool = &*Box::leak(Box::new(ThreadPoolBuilder::new().num_threads(self.0).build().ok()?));
         pools.push((process, pool));
         Some(pool)
+    }
+}
+
+/// Buffers that are not in use. A thread gets the one that it gave back last, which is still in its core's cache.
+pub(crate) struct Spares<T>(Vec<Mutex<Vec<T>>>);
+
+impl<T> Spares<T> {
+    pub fn new(threads: Threads) -> Self {
+        Self((0..threads.0).map(|_| Mutex::default()).collect())
+    }
+
+    fn stack(&self, from_own: usize) -> MutexGuard<'_, Vec<T>> {
+        let own = rayon::current_thread_index().unwrap_or(0);
+        self.0[(own + from_own) % self.0.len()].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take(&self) -> Option<T> {
+        (0..self.0.len()).find_map(|from_own| self.stack(from_own).pop())
+    }
+
+    pub fn give(&self, spare: T) {
+        self.stack(0).push(spare);
     }
 }

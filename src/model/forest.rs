@@ -234,6 +234,16 @@ impl Forest {
         self.roots.iter().zip(ends).map(|(&root, end)| root as usize..end)
     }
 
+    /// The most splits from the root to a leaf among the nodes of one tree.
+    pub(super) fn depth(&self, tree: Range<usize>) -> usize {
+        let (mut level, mut depth) = (tree.start..tree.start + 1, 0);
+        while level.end < tree.end {
+            let branches = self.nodes[level.clone()].iter().filter(|node| !node.is(Node::LEAF)).count();
+            (level, depth) = (level.end..level.end + 2 * branches, depth + 1);
+        }
+        depth
+    }
+
     pub(super) fn features(&self) -> usize {
         self.features
     }

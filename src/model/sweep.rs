@@ -1,10 +1,12 @@
 //! Prediction in bulk by testing every split on every row, a vector of one-byte bins at a time.
 //!
-//! Leaves are numbered from left to right, and each row holds the number of the first leaf that it can still reach.
-//! The splits are taken from the root down, and each moves the rows that stand at its first leaf and go right to the
-//! first leaf of its right child. For up to 256 leaves that is far quicker than walking.
+//! A tree's exits are numbered from left to right, and each row holds the number of the first that it can still reach.
+//! The splits are taken from the root down, and each moves the rows that stand at its first exit and go right to the
+//! first exit of its right child. The exits of a small tree are its leaves. Of a large one only the top is swept, and
+//! the rows step down from there.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
@@ -21,24 +23,44 @@ pub(super) const BLOCK: usize = 512;
 pub(super) const LEAST_ROWS: usize = 128;
 /// The trees whose leaf values are added in one pass.
 const TREES: usize = 4;
-const LEAVES: usize = 256;
+/// The most leaves of a tree that is swept whole.
+const EXITS: usize = 256;
+/// The levels of a larger tree that are swept.
+const TOP_LEVELS: usize = 7;
 
-/// Moves the rows at leaf `from` to leaf `to` if their bin plus `shift`, wrapping, is above `limit`. The shift brings
-/// the missing bin to the bottom, or one category's bin to the top.
+/// Passes if a row's bin plus `shift`, wrapping, is above `limit`. The shift brings the missing bin to the bottom, or
+/// one category's bin to the top.
 #[derive(Clone, Copy, Debug)]
-struct Move {
-    column: u32,
+struct Test {
+    column: u16,
     shift: u8,
     limit: u8,
+}
+
+/// Moves the rows at exit `from` that pass the test to exit `to`.
+#[derive(Clone, Copy, Debug)]
+struct Move {
+    test: Test,
     from: u8,
     to: u8,
 }
 
 #[derive(Clone, Debug)]
+struct SweptTree {
+    moves: Vec<Move>,
+    /// The node at each exit.
+    exits: [u32; EXITS],
+    /// For a tree that is swept whole, the value at each exit. For another, each node's.
+    values: Vec<f32>,
+    /// For a tree that is not, each node's test and left child, and the levels that remain below the exits.
+    steps: Vec<(Test, u32)>,
+    levels: usize,
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Sweep {
     coders: Vec<Coder>,
-    /// Each tree's moves and leaf values. Trees with one leaf of 0 fill up the last pass.
-    trees: Vec<(Vec<Move>, [f32; LEAVES])>,
+    trees: Vec<SweptTree>,
     cycles_per_row: usize,
 }
 
@@ -70,61 +92,110 @@ fn cuts_of(forest: &Forest) -> Option<Cuts> {
     Some(cuts)
 }
 
-/// The column and bin of a feature's threshold or category.
-fn place_of(cuts: &Cuts, feature: u32, find: impl Fn(&Coding) -> Option<usize>) -> Option<(u32, u8)> {
-    let first = cuts.columns().partition_point(|column| column.feature < feature as usize);
-    (first as u32..)
-        .zip(&cuts.columns()[first..])
-        .find_map(|(index, column)| Some((index, find(&column.coding)? as u8)))
+/// The tests of a branch, any of which sends a row right. `None` if there are too many columns.
+fn tests_of(forest: &Forest, cuts: &Cuts, node: &Node) -> Option<Vec<Test>> {
+    let first = cuts.columns().partition_point(|column| column.feature < node.feature as usize);
+    let place = |find: &dyn Fn(&Coding) -> Option<usize>| {
+        let mut columns = (first..).zip(&cuts.columns()[first..]);
+        columns.find_map(|(index, column)| Some((index.try_into().ok()?, find(&column.coding)? as u8)))
+    };
+    let missing_left = node.is(Node::MISSING_LEFT);
+    if !node.is(Node::CATEGORICAL) {
+        let find = |all: &[f32]| all.binary_search_by(|threshold| threshold.total_cmp(&(node.value() + 0.0))).ok();
+        let (column, bin) = place(&|coding| if let Coding::Thresholds(all) = coding { find(all) } else { None })?;
+        return Some(vec![Test { column, shift: missing_left.into(), limit: bin + u8::from(missing_left) }]);
+    }
+    let category = |category: &u32| {
+        place(&|coding| if let Coding::Categories(all) = coding { all.binary_search(category).ok() } else { None })
+    };
+    let missing = (!missing_left).then(|| category(&0).map(|(column, _)| (column, MISSING_BIN)));
+    let test = |(column, bin)| Test { column, shift: u8::MAX - bin, limit: u8::MAX - 1 };
+    forest.set(node).iter().map(category).chain(missing).map(|place| place.map(test)).collect()
 }
 
-/// Appends the moves of the subtree at `at` and the values of its leaves.
-fn compile(forest: &Forest, cuts: &Cuts, at: u32, moves: &mut Vec<Move>, leaves: &mut Vec<f32>) -> Option<()> {
-    let node = &forest.nodes()[at as usize];
-    if node.is(Node::LEAF) {
-        leaves.push(node.value());
-        return Some(());
-    }
-    let (first, from, missing_left) = (moves.len(), leaves.len() as u8, node.is(Node::MISSING_LEFT));
-    if node.is(Node::CATEGORICAL) {
-        let place = |category: &u32| {
-            place_of(cuts, node.feature, |coding| {
-                if let Coding::Categories(all) = coding { all.binary_search(category).ok() } else { None }
-            })
-        };
-        let missing = (!missing_left).then(|| place(&0).map(|(column, _)| (column, MISSING_BIN)));
-        for place in forest.set(node).iter().map(place).chain(missing) {
-            let (column, bin) = place?;
-            moves.push(Move { column, shift: u8::MAX - bin, limit: u8::MAX - 1, from, to: 0 });
+impl SweptTree {
+    fn new(forest: &Forest, cuts: &Cuts, nodes: Range<usize>) -> Option<Self> {
+        let (root, depth) = (nodes.start as u32, forest.depth(nodes.clone()));
+        let swept = if nodes.len() < 2 * EXITS { depth } else { TOP_LEVELS };
+        let (mut moves, mut exits) = (Vec::new(), Vec::new());
+        Self::compile(forest, cuts, (root, swept), &mut moves, &mut exits)?;
+        let exits = std::array::from_fn(|exit| exits.get(exit).map_or(0, |node| node - root));
+        let nodes = &forest.nodes()[nodes];
+        if swept == depth {
+            return Some(Self {
+                moves,
+                exits,
+                values: exits.map(|at| nodes[at as usize].value()).to_vec(),
+                steps: Vec::new(),
+                levels: 0,
+            });
         }
-    } else {
-        let find = |all: &[f32]| all.binary_search_by(|threshold| threshold.total_cmp(&(node.value() + 0.0))).ok();
-        let (column, bin) =
-            place_of(cuts, node.feature, |coding| if let Coding::Thresholds(all) = coding { find(all) } else { None })?;
-        moves.push(Move { column, shift: missing_left.into(), limit: bin + u8::from(missing_left), from, to: 0 });
+        let step = |node: &Node| match &tests_of(forest, cuts, node)?[..] {
+            [test] => Some(*test),
+            _ => None,
+        };
+        let never = Test { column: 0, shift: 0, limit: u8::MAX };
+        let steps =
+            nodes.iter().map(|node| Some((if node.is(Node::LEAF) { never } else { step(node)? }, node.left - root)));
+        Some(Self {
+            moves,
+            exits,
+            values: nodes.iter().map(Node::value).collect(),
+            steps: steps.collect::<Option<_>>()?,
+            levels: depth - swept,
+        })
     }
-    let own = first..moves.len();
-    compile(forest, cuts, node.left, moves, leaves)?;
-    moves[own].iter_mut().for_each(|own| own.to = leaves.len() as u8);
-    compile(forest, cuts, node.left + 1, moves, leaves)
+
+    /// Appends the moves and the exits of this many levels from a node down.
+    fn compile(
+        forest: &Forest,
+        cuts: &Cuts,
+        (at, levels): (u32, usize),
+        moves: &mut Vec<Move>,
+        exits: &mut Vec<u32>,
+    ) -> Option<()> {
+        let node = &forest.nodes()[at as usize];
+        if node.is(Node::LEAF) || levels == 0 {
+            exits.push(at);
+            return Some(());
+        }
+        let first = moves.len();
+        moves.extend(tests_of(forest, cuts, node)?.into_iter().map(|test| Move {
+            test,
+            from: exits.len() as u8,
+            to: 0,
+        }));
+        let own = first..moves.len();
+        Self::compile(forest, cuts, (node.left, levels - 1), moves, exits)?;
+        moves[own].iter_mut().for_each(|own| own.to = exits.len() as u8);
+        Self::compile(forest, cuts, (node.left + 1, levels - 1), moves, exits)
+    }
+
+    /// Takes the rows from their exits to their leaves, a level at a time so that no row waits for another.
+    fn finish(&self, bins: &[Column], reached: &Column, margins: &mut [f32]) {
+        let mut nodes = reached.0.map(|exit| self.exits[usize::from(exit)]);
+        for _ in 0..self.levels {
+            for (row, at) in nodes.iter_mut().enumerate() {
+                // SAFETY: the exits and children are nodes of this tree, and the tests name columns of `bins`.
+                let (Test { shift, limit, .. }, left, bins) = unsafe {
+                    let (test, left) = self.steps.get_unchecked(*at as usize);
+                    (test, left, bins.get_unchecked(usize::from(test.column)))
+                };
+                *at = left + u32::from(bins.0[row].wrapping_add(*shift) > *limit);
+            }
+        }
+        margins.iter_mut().zip(nodes).for_each(|(margin, leaf)| *margin += self.values[leaf as usize]);
+    }
 }
 
 impl Sweep {
     /// `None` if the forest cannot be swept.
     pub fn new(forest: &Forest) -> Option<Self> {
-        if forest.trees().any(|tree| tree.len() >= 2 * LEAVES) {
-            return None;
-        }
         let cuts = cuts_of(forest)?;
-        let tree = |&root: &u32| {
-            let (mut moves, mut leaves) = (Vec::new(), Vec::new());
-            compile(forest, &cuts, root, &mut moves, &mut leaves)?;
-            Some((moves, std::array::from_fn(|leaf| leaves.get(leaf).copied().unwrap_or(0.0))))
-        };
-        let mut trees: Vec<_> = forest.roots().iter().map(tree).collect::<Option<_>>()?;
-        trees.resize(trees.len().next_multiple_of(TREES), (Vec::new(), [0.0; LEAVES]));
-        let (moves, columns) = (trees.iter().map(|(moves, _)| moves.len()).sum::<usize>(), cuts.columns().len());
-        let cycles_per_row = moves / 32 + trees.len() + columns + forest.features().min(TILE * columns) / 2;
+        let trees: Vec<_> = forest.trees().map(|nodes| SweptTree::new(forest, &cuts, nodes)).collect::<Option<_>>()?;
+        let (columns, in_trees) =
+            (cuts.columns().len(), trees.iter().map(|tree| tree.moves.len() / 32 + 1 + 2 * tree.levels));
+        let cycles_per_row = in_trees.sum::<usize>() + columns + forest.features().min(TILE * columns) / 2;
         Some(Self { coders: cuts.columns().iter().map(Coder::new).collect(), trees, cycles_per_row })
     }
 
@@ -134,26 +205,41 @@ impl Sweep {
 
     /// Adds the trees' output for the rows from `first` on.
     pub fn add_margins(&self, matrix: &Matrix, first: usize, margins: &mut [f32]) {
-        let (mut scratch, mut bins) = (vec![0.0; TILE * (BLOCK + 16)], vec![Column([0; BLOCK]); self.coders.len()]);
-        let mut reached = [Column([0; BLOCK]); TREES];
-        for (first, margins) in (first..).step_by(BLOCK).zip(margins.chunks_mut(BLOCK)) {
-            code_rows(
-                matrix,
-                first..first + margins.len(),
-                &self.coders,
-                &mut scratch,
-                bins.iter_mut().map(|bins| &mut bins.0[..]),
-            );
-            for trees in self.trees.as_chunks::<TREES>().0 {
-                for ((moves, _), reached) in trees.iter().zip(&mut reached) {
-                    dispatch!(Level::new(), simd => sweep(simd, moves, &bins, reached));
-                }
-                for (row, margin) in (0..BLOCK).zip(&mut *margins) {
-                    *margin = (0..TREES)
-                        .fold(*margin, |margin, tree| margin + trees[tree].1[usize::from(reached[tree].0[row])]);
+        // Large trees do not all fit the cache, so each is used for several blocks while it is there.
+        let has_large = self.trees.iter().any(|tree| tree.levels > 0);
+        let blocks = if has_large { (1024 / self.coders.len()).clamp(1, 16) } else { 1 };
+        let mut bins = vec![vec![Column([0; BLOCK]); self.coders.len()]; blocks.min(margins.len().div_ceil(BLOCK))];
+        let (mut scratch, mut reached) = (vec![0.0; TILE * (BLOCK + 16)], [Column([0; BLOCK]); TREES]);
+        for (first, margins) in (first..).step_by(blocks * BLOCK).zip(margins.chunks_mut(blocks * BLOCK)) {
+            for ((first, margins), bins) in (first..).step_by(BLOCK).zip(margins.chunks(BLOCK)).zip(&mut bins) {
+                let outputs = bins.iter_mut().map(|bins| &mut bins.0[..]);
+                code_rows(matrix, first..first + margins.len(), &self.coders, &mut scratch, outputs);
+            }
+            for trees in self.trees.chunks(if has_large { 1 } else { TREES }) {
+                for (margins, bins) in margins.chunks_mut(BLOCK).zip(&bins) {
+                    add_trees(trees, bins, &mut reached, margins);
                 }
             }
         }
+    }
+}
+
+fn add_trees(trees: &[SweptTree], bins: &[Column], reached: &mut [Column; TREES], margins: &mut [f32]) {
+    for (tree, reached) in trees.iter().zip(&mut *reached) {
+        dispatch!(Level::new(), simd => sweep(simd, &tree.moves, bins, reached));
+    }
+    match trees {
+        [large] if large.levels > 0 => large.finish(bins, &reached[0], margins),
+        _ if trees.len() == TREES => add_leaves::<TREES>(trees, reached, margins),
+        _ => (0..trees.len()).for_each(|at| add_leaves::<1>(&trees[at..], &reached[at..], margins)),
+    }
+}
+
+/// Adds the leaves of the first `N` trees, which were swept whole.
+fn add_leaves<const N: usize>(trees: &[SweptTree], reached: &[Column], margins: &mut [f32]) {
+    let trees: [_; N] = std::array::from_fn(|tree| (&trees[tree].values[..EXITS], &reached[tree].0));
+    for (row, margin) in (0..BLOCK).zip(margins) {
+        *margin = trees.iter().fold(*margin, |margin, (values, reached)| margin + values[usize::from(reached[row])]);
     }
 }
 
@@ -162,7 +248,7 @@ impl Sweep {
 #[repr(align(64))]
 struct Column([u8; BLOCK]);
 
-/// Finds each row's leaf, with eight vectors of rows held in registers.
+/// Finds each row's exit, with eight vectors of rows held in registers.
 #[inline(always)]
 fn sweep<S: Simd>(simd: S, moves: &[Move], bins: &[Column], reached: &mut Column) {
     let lanes = S::u8s::LEN;
@@ -170,10 +256,10 @@ fn sweep<S: Simd>(simd: S, moves: &[Move], bins: &[Column], reached: &mut Column
         let mut leaves = [S::u8s::splat(simd, 0); 8];
         for step in moves {
             let (bins, to) =
-                (&bins[step.column as usize].0[part * 8 * lanes..][..8 * lanes], S::u8s::splat(simd, step.to));
+                (&bins[usize::from(step.test.column)].0[part * 8 * lanes..][..8 * lanes], S::u8s::splat(simd, step.to));
             for (at, leaves) in leaves.iter_mut().enumerate() {
                 let goes_right =
-                    (S::u8s::from_slice(simd, &bins[at * lanes..][..lanes]) + step.shift).simd_gt(step.limit);
+                    (S::u8s::from_slice(simd, &bins[at * lanes..][..lanes]) + step.test.shift).simd_gt(step.test.limit);
                 *leaves = (goes_right & leaves.simd_eq(step.from)).select(to, *leaves);
             }
         }

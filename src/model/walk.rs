@@ -1,5 +1,5 @@
 //! Prediction by walking from root to leaf, eight walks in step and with no branch, so that their loads overlap.
-//! It serves single rows, and trees too large to [sweep](super::sweep).
+//! It serves few rows, few trees over many features, and forests that cannot be [swept](super::sweep).
 
 use std::hint::select_unpredictable;
 
@@ -35,16 +35,7 @@ impl Walk {
             let if_missing = node.left + u32::from(!node.is(Node::LEAF | Node::MISSING_LEFT));
             Step { feature: node.feature, threshold, left: node.left, if_missing }
         };
-        // Each level of a tree is as long as twice the branches of the one before.
-        let depth = |tree: std::ops::Range<usize>| {
-            let (mut level, mut depth) = (tree.start..tree.start + 1, 0);
-            while level.end < tree.end {
-                let branches = forest.nodes()[level.clone()].iter().filter(|node| !node.is(Node::LEAF)).count();
-                (level, depth) = (level.end..level.end + 2 * branches, depth + 1);
-            }
-            depth
-        };
-        let depths: Vec<u32> = forest.trees().map(depth).collect();
+        let depths: Vec<u32> = forest.trees().map(|nodes| forest.depth(nodes) as u32).collect();
         let levels = depths.iter().map(|&depth| depth as usize + 1).sum();
         Self {
             steps: forest.nodes().iter().map(step).collect(),

@@ -1,6 +1,8 @@
 //! The native engine: the one level loop over a backend's [`Grower`].
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::{Booster, Setup, sampling};
 use crate::backend::{Grower, GrownNode, Job, JobFeatures, gpu};
@@ -36,6 +38,8 @@ pub(super) struct Native<'a> {
     grower: Box<dyn Grower + 'a>,
     /// The threads that a whole tree is grown inside.
     crew: Threads,
+    /// Trees that are grown, but whose rounds the loop has not reached.
+    ahead: VecDeque<Vec<GrownNode>>,
     trees: Vec<Tree>,
     best: Option<usize>,
 }
@@ -62,7 +66,35 @@ impl<'a> Native<'a> {
             threads: params.threads().for_work(tree_nanoseconds),
         };
         let crew = if setup.backend.device() == Device::Cpu { job.threads } else { Threads::ONE };
-        Ok(Self { setup, job, grower: setup.backend.grower(job)?, crew, trees: Vec::new(), best: None })
+        Ok(Self {
+            setup,
+            job,
+            grower: setup.backend.grower(job)?,
+            crew,
+            ahead: VecDeque::new(),
+            trees: Vec::new(),
+            best: None,
+        })
+    }
+
+    /// Grows the tree of this round and, while trees are quick, those of the next ones: handing the work to the crew
+    /// and back takes as long as a small tree does.
+    fn grow_ahead(&mut self, first: usize) -> Result<()> {
+        let (Setup { params, data, .. }, start) = (self.setup, Instant::now());
+        for round in first..params.n_estimators {
+            let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
+            let columns = sampling::choose_columns(
+                seed(1),
+                self.job.features.cuts(),
+                data.features().columns(),
+                params.colsample_bytree,
+            );
+            self.ahead.push_back(grow_tree(&mut *self.grower, seed(0), &columns, params.max_depth)?);
+            if self.crew == Threads::ONE || start.elapsed() > Duration::from_millis(3) {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,10 +113,10 @@ impl Booster for Native<'_> {
     fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
         let Setup { params, data, eval_sets, .. } = self.setup;
         let (cuts, features) = (self.job.features.cuts(), data.features().columns());
-        let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
-        let (row_seed, columns) = (seed(0), sampling::choose_columns(seed(1), cuts, features, params.colsample_bytree));
-        let (grower, max_depth) = (&mut *self.grower, params.max_depth);
-        let nodes = self.crew.enter(|| grow_tree(grower, row_seed, &columns, max_depth))?;
+        if self.ahead.is_empty() {
+            self.crew.enter(|| self.grow_ahead(round))?;
+        }
+        let nodes = self.ahead.pop_front().unwrap_or_default();
         // With at most a million rounds, such leaves cannot add up to an infinite margin.
         let bounded = nodes
             .iter()

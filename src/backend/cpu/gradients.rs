@@ -10,6 +10,8 @@ use crate::{Hessian, Loss, LossRows};
 
 /// The rows whose f32 gradients are held at once, in the first-level cache.
 const BLOCK: usize = 512;
+/// The vectors that pass through one stage of the loss before the next stage begins.
+const STAGED: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Constants {
@@ -44,9 +46,9 @@ struct Term<S: Simd> {
 }
 
 impl<S: Simd> Tails<S> {
+    /// From `exp(-|margin|)`.
     #[inline(always)]
-    fn new(simd: S, margin: S::f32s) -> Self {
-        let small = exp_of_negative(simd, -margin.abs());
+    fn new(simd: S, small: S::f32s) -> Self {
         let (log, near) = ln_and_inverse_of_1p(simd, small);
         Self { near, far: small * near, log }
     }
@@ -138,27 +140,39 @@ fn store<S: Simd>(vector: S::f32s, out: &mut [f32], at: usize) {
 fn apply<S: Simd, F: Formula<N>, const N: usize>(simd: S, loss: &Loss, rows: LossRows, out: [&mut [f32]; N]) -> bool {
     let (constants, one) = (Constants::new(loss), S::f32s::splat(simd, 1.0));
     let mut valid = one.simd_eq(one);
-    for at in (0..rows.margins().len()).step_by(S::f32s::LEN) {
-        let (margin, label) = (load(simd, rows.margins(), at), load(simd, rows.labels(), at));
-        let weight = if let Some(weights) = rows.weights() { load(simd, weights, at) } else { one };
-        valid = valid & margin.simd_eq(margin) & weight.simd_ge(0.0) & weight.simd_le(MAX_WEIGHT);
-        let margin = margin.max(-F::MARGIN_LIMIT).min(F::MARGIN_LIMIT);
-        let tails = Tails::new(simd, margin);
-        let is_positive = label.simd_eq(1.0);
-        let outputs = if (is_positive | label.simd_eq(0.0)).all_true() {
-            let (sign, share) = (is_positive.select(one, -one), is_positive.select(one * constants.alpha, one));
-            F::of(&constants, tails.term(simd, &constants, margin * sign), sign, share)
-        } else {
-            valid = valid & label.simd_ge(0.0) & label.simd_le(1.0);
-            let mut sums = F::of(&constants, tails.term(simd, &constants, margin), one, label * constants.alpha);
-            let negative = F::of(&constants, tails.term(simd, &constants, -margin), -one, one - label);
+    let (count, lanes) = (rows.margins().len(), S::f32s::LEN);
+    let (mut smalls, mut all_tails) = ([one; STAGED], [Tails { near: one, far: one, log: one }; STAGED]);
+    for first in (0..count).step_by(STAGED * lanes) {
+        // One short loop for each stage: a core overlaps the turns of these, but not of one long chain of latencies.
+        let staged = (count - first).div_ceil(lanes).min(STAGED);
+        for (vector, small) in smalls[..staged].iter_mut().enumerate() {
+            *small = exp_of_negative(simd, -load(simd, rows.margins(), first + vector * lanes).abs());
+        }
+        for (tails, &small) in all_tails.iter_mut().zip(&smalls[..staged]) {
+            *tails = Tails::new(simd, small);
+        }
+        for (vector, tails) in all_tails[..staged].iter().enumerate() {
+            let at = first + vector * lanes;
+            let (margin, label) = (load(simd, rows.margins(), at), load(simd, rows.labels(), at));
+            let weight = if let Some(weights) = rows.weights() { load(simd, weights, at) } else { one };
+            valid = valid & margin.simd_eq(margin) & weight.simd_ge(0.0) & weight.simd_le(MAX_WEIGHT);
+            let margin = margin.max(-F::MARGIN_LIMIT).min(F::MARGIN_LIMIT);
+            let is_positive = label.simd_eq(1.0);
+            let outputs = if (is_positive | label.simd_eq(0.0)).all_true() {
+                let (sign, share) = (is_positive.select(one, -one), is_positive.select(one * constants.alpha, one));
+                F::of(&constants, tails.term(simd, &constants, margin * sign), sign, share)
+            } else {
+                valid = valid & label.simd_ge(0.0) & label.simd_le(1.0);
+                let mut sums = F::of(&constants, tails.term(simd, &constants, margin), one, label * constants.alpha);
+                let negative = F::of(&constants, tails.term(simd, &constants, -margin), -one, one - label);
+                for part in 0..N {
+                    sums[part] = sums[part] + negative[part];
+                }
+                sums
+            };
             for part in 0..N {
-                sums[part] = sums[part] + negative[part];
+                store::<S>(F::weigh::<S>(outputs[part], weight), out[part], at);
             }
-            sums
-        };
-        for part in 0..N {
-            store::<S>(F::weigh::<S>(outputs[part], weight), out[part], at);
         }
     }
     valid.all_true()
@@ -187,7 +201,7 @@ fn probabilities_with<S: Simd>(simd: S, gamma: f32, margins: &[f32], out: &mut [
         let margin = load(simd, margins, at);
         valid = valid & margin.simd_eq(margin);
         let size = margin.abs().min(MARGIN_LIMIT);
-        let Tails { near, far, log } = Tails::new(simd, size);
+        let Tails { near, far, log } = Tails::new(simd, exp_of_negative(simd, -size));
         // The pulls of the class that the margin favours and of the other one, over their common factor.
         let weak = exp_of_negative(simd, size * -gamma) * (near * log).mul_add(gamma, far);
         let strong = (far * (size + log)).mul_add(gamma, near);

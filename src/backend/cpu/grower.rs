@@ -1,17 +1,17 @@
 //! Grows a tree level by level: each pair of siblings and each tile of columns is one task.
 
-use super::histogram::{self, Builder, Group, Histogram, Pool, TilePlan, Usual};
+use super::histogram::{self, Builder, Group, Histogram, Pool};
 use super::partition::Partition;
+use super::plan::{TilePlan, Usual};
 use super::rows::RowSet;
 use super::sample::Sample;
 use super::split::{Best, GroupColumns, Search};
 use super::{Cpu, workers_for};
 use crate::backend::{FixedPair, Grower, GrownNode, Job, Scale, Split, Sums};
-use crate::data::cuts::BINS;
 use crate::data::{Bins, TILE};
 use crate::memory::Buffer;
 use crate::train::sampling::Sampling;
-use crate::{LossRows, Result, random};
+use crate::{LossRows, Result};
 
 /// Both children of a node with fewer rows are built from their rows, which is quicker than subtracting.
 const LEAST_ROWS_TO_KEEP: usize = 512;
@@ -29,10 +29,10 @@ struct Family {
 }
 
 /// What a task does for one node of its family.
-struct Member<'a> {
+struct Member {
+    node: usize,
     sums: Sums,
-    /// Its rows, if its histogram is built from them.
-    sets: Option<Vec<RowSet<'a>>>,
+    from_rows: bool,
     workers: usize,
     may_split: bool,
     keep: bool,
@@ -58,16 +58,6 @@ pub(super) struct CpuGrower<'a> {
     families: Vec<Family>,
 }
 
-/// Estimates a column's usual bin from runs of rows spread over it.
-fn usual_bin(bins: &[u8]) -> Usual {
-    let mut counts = [0_u32; BINS];
-    for run in random::spread(0, bins.len().div_ceil(8), 64) {
-        bins[8 * run..].iter().take(8).for_each(|&bin| counts[usize::from(bin)] += 1);
-    }
-    let (bin, most) = (0..=u8::MAX).zip(counts).max_by_key(|&(_, count)| count).unwrap_or_default();
-    Usual { bin, others: 1.0 - most as f32 / counts.iter().sum::<u32>() as f32 }
-}
-
 impl<'a> CpuGrower<'a> {
     pub fn new(cpu: Cpu, job: Job<'a>) -> Result<Self> {
         let (bins, scale) = (job.features.on_host()?, Scale::for_largest(1.0, 1.0));
@@ -78,7 +68,7 @@ impl<'a> CpuGrower<'a> {
             job,
             bins,
             usual: (0..bins.cuts().columns().len())
-                .map(|column| usual_bin(&bins.column(column)[..bins.rows()]))
+                .map(|column| Usual::of(&bins.column(column)[..bins.rows()]))
                 .collect(),
             margins,
             pairs: Buffer::zeroed(bins.rows())?,
@@ -88,7 +78,7 @@ impl<'a> CpuGrower<'a> {
             scale,
             columns: Vec::new(),
             plans: Vec::new(),
-            pool: Pool::default(),
+            pool: Pool::new(job.threads),
             nodes: Vec::new(),
             families: Vec::new(),
         })
@@ -115,7 +105,7 @@ impl<'a> CpuGrower<'a> {
     }
 
     /// Decides which nodes are built from rows, and which keep their histograms: the largest, as far as the cap goes.
-    fn assign(&self, families: &[Family], search: &Search, depth: usize) -> Vec<Vec<Member<'_>>> {
+    fn assign(&self, families: &[Family], search: &Search, depth: usize) -> Vec<Vec<Member>> {
         let may_split = |node: usize| self.nodes[node].rows > 1 && search.may_split(self.nodes[node].sums);
         let node_bytes = size_of::<Group>() * self.plans.iter().map(|(plan, _)| plan.groups()).sum::<usize>();
         // Parents and children are held at once.
@@ -141,11 +131,11 @@ impl<'a> CpuGrower<'a> {
         let member = |family: &Family, at: usize| {
             let node = family.nodes[at];
             let Node { sums, rows, .. } = self.nodes[node];
-            let sets = from_rows(family, at).then(|| self.growing().2.sets(node));
             let keep = may_split(node) && least_kept.is_some_and(|least| (rows, node) >= least);
             Member {
+                node,
                 sums,
-                sets,
+                from_rows: from_rows(family, at),
                 workers: workers_for(rows, all_rows, self.job.threads),
                 may_split: may_split(node),
                 keep,
@@ -162,13 +152,14 @@ impl<'a> CpuGrower<'a> {
         plan: usize,
         mut parent: Option<Histogram>,
     ) -> [(Option<Best>, Option<Histogram>); 2] {
-        let ((bins, pairs, _), (plan, columns)) = (self.growing(), &self.plans[plan]);
+        let ((bins, pairs, partition), (plan, columns)) = (self.growing(), &self.plans[plan]);
         let builder =
             Builder { level: self.cpu.level, tile: bins.tiles().tile(plan.tile), plan, pairs, pool: &self.pool };
         let mut results = [(None, None), (None, None)];
         for (member, (best, kept)) in members.iter().zip(&mut results) {
-            let built =
-                member.sets.as_ref().map(|sets| builder.build(sets, member.sums, member.workers, self.job.threads));
+            let built = member
+                .from_rows
+                .then(|| builder.build(&partition.sets(member.node), member.sums, member.workers, self.job.threads));
             if let (Some(child), Some(parent), true) = (&built, &mut parent, members[members.len() - 1].may_split) {
                 histogram::subtract(self.cpu.level, parent, child);
             }
@@ -185,18 +176,27 @@ impl<'a> CpuGrower<'a> {
     fn search_level(&self, mut families: Vec<Family>, depth: usize) -> Vec<(usize, Option<Best>, Vec<Histogram>)> {
         let search = Search::new(self.cpu.level, self.job.rules, self.scale);
         let (members, tiles) = (self.assign(&families, &search, depth), self.plans.len());
+        // Tile by tile, so that a thread tends to meet the rows and the histograms that it had on the level before.
+        let mut parents: Vec<_> =
+            families.iter_mut().map(|family| std::mem::take(&mut family.parent).into_iter()).collect();
         let mut tasks = Vec::with_capacity(families.len() * tiles);
-        for (family, members) in families.iter_mut().zip(&members) {
-            let mut parent = std::mem::take(&mut family.parent).into_iter();
-            tasks.extend((0..tiles).map(|plan| (members, plan, parent.next())));
+        for plan in 0..tiles {
+            tasks.extend(members.iter().zip(&mut parents).map(|(members, parent)| (members, plan, parent.next())));
         }
         let mut results =
             self.job.threads.map(tasks, |(members, plan, parent)| self.search_tile(&search, members, plan, parent));
         let mut found = Vec::new();
-        for (family, results) in families.iter().zip(results.chunks_mut(tiles)) {
+        for (index, family) in families.iter().enumerate() {
             for (at, &node) in family.nodes.iter().enumerate() {
-                let best = results.iter().fold(None, |best, result| Best::of(best, result[at].0));
-                let kept = results.iter_mut().filter_map(|result| result[at].1.take()).collect();
+                let best = results[index..]
+                    .iter()
+                    .step_by(families.len())
+                    .fold(None, |best, result| Best::of(best, result[at].0));
+                let kept = results[index..]
+                    .iter_mut()
+                    .step_by(families.len())
+                    .filter_map(|result| result[at].1.take())
+                    .collect();
                 found.push((node, best.filter(|best| self.job.rules.allows_gain(best.split.gain)), kept));
             }
         }
@@ -240,10 +240,11 @@ impl Grower for CpuGrower<'_> {
             self.families.push(Family { nodes: vec![left, left + 1], parent: kept });
             splits.push((node, split));
         }
-        let mut counts = self.partition.split(self.bins, &splits);
-        if let Some(sample) = self.sample.as_mut().filter(|_| depth + 1 < self.job.max_depth) {
-            counts = sample.partition.split(sample.bins.as_ref().unwrap_or(self.bins), &splits);
-        }
+        let counts = match &mut self.sample {
+            Some(_) if depth + 1 == self.job.max_depth => Vec::new(),
+            Some(sample) => sample.partition.split(sample.bins.as_ref().unwrap_or(self.bins), &splits),
+            None => self.partition.split(self.bins, &splits),
+        };
         for (family, counts) in self.families.iter_mut().zip(counts.chunks(2)) {
             family.nodes.iter().zip(counts).for_each(|(&node, &rows)| self.nodes[node].rows = rows);
             family.nodes.sort_by_key(|&node| self.nodes[node].rows);
@@ -252,8 +253,24 @@ impl Grower for CpuGrower<'_> {
     }
 
     fn finish_tree(&mut self) -> Result<Vec<GrownNode>> {
+        let mut counts = vec![self.bins.rows()];
+        if self.sample.is_some() {
+            // All rows pass through the whole tree at once, so that a shard's columns stay in the cache.
+            let split = |(at, node): (usize, &Node)| {
+                if let Some(GrownNode::Branch { split, .. }) = node.branch { Some((at, split)) } else { None }
+            };
+            counts.extend(
+                self.partition.split(self.bins, &self.nodes.iter().enumerate().filter_map(split).collect::<Vec<_>>()),
+            );
+        }
         let (scale, sums) = match self.job.sampling {
-            Sampling::GradientBased(_) => (self.all.0, self.partition.sums(&self.pairs, self.all.1)),
+            Sampling::GradientBased(_) => {
+                let leaves = (0..counts.len()).filter(|&node| self.nodes[node].branch.is_none());
+                (
+                    self.all.0,
+                    self.partition.sums(&self.pairs, self.all.1, leaves.max_by_key(|&leaf| counts[leaf]).unwrap_or(0)),
+                )
+            }
             _ => (self.scale, self.nodes.iter().map(|node| node.sums).collect()),
         };
         let values: Vec<f32> = sums.iter().map(|&sums| self.job.rules.leaf_value(scale.real(sums))).collect();

@@ -4,6 +4,7 @@ mod gradients;
 mod grower;
 mod histogram;
 mod partition;
+mod plan;
 mod rows;
 mod sample;
 mod split;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, mask32x16, u8x64};
+use fearless_simd::{Level, dispatch, f32x16, i64x8, mask32x16, mask64x8, u8x64};
 
 use super::rows::RowSet;
 use crate::Threads;
@@ -93,7 +93,7 @@ impl Partition {
         self.shards.iter().map(|shard| shard.set(node)).filter(|set| set.len() > 0).collect()
     }
 
-    /// Makes two new nodes of each given one, and returns how many rows the new nodes have.
+    /// Makes two new nodes of each given one, in turn, and returns how many rows each new leaf has.
     pub fn split(&mut self, bins: &Bins, splits: &[(usize, Split)]) -> Vec<usize> {
         let tests: Vec<_> = splits.iter().map(|(node, split)| (*node, Test::new(split, bins))).collect();
         let threads = self.threads.for_work(20 * bins.rows());
@@ -102,27 +102,26 @@ impl Partition {
             tests.iter().for_each(|(node, test)| shard.split(self.level, *node, test));
             (first..shard.parts.len()).map(|node| shard.set(node).len()).collect::<Vec<_>>()
         });
-        (0..2 * splits.len()).map(|child| counts.iter().map(|counts| counts[child]).sum()).collect()
+        add_up(counts)
     }
 
-    /// The sums of each node's rows, which together are `total`. The largest node's follow from the others'.
-    pub fn sums(&mut self, pairs: &[FixedPair], total: Sums) -> Vec<Sums> {
+    /// The sums of each node's rows, which together are `total`. Those of the node `largest` follow from the others'.
+    pub fn sums(&self, pairs: &[FixedPair], total: Sums, largest: usize) -> Vec<Sums> {
         let nodes = self.shards[0].parts.len();
-        let largest = (0..nodes).max_by_key(|&node| self.shards[0].set(node).len()).unwrap_or(0);
-        let partial = self.threads.map(&mut self.shards, |shard| {
-            let mut rows = std::mem::take(&mut shard.scratch);
-            let sum = |node: usize| {
-                rows.clear();
-                if node != largest {
-                    shard.set(node).append_to(self.level, &mut rows);
-                }
-                rows.iter().map(|&row| Sums::from(pairs[row as usize])).sum()
-            };
-            let sums: Vec<Sums> = (0..nodes).map(sum).collect();
-            shard.scratch = rows;
+        let partial = self.threads.map(&self.shards, |shard| {
+            let mut sums = vec![Sums::default(); nodes];
+            for (node, set) in shard.masks_then_lists().filter(|(node, _)| *node != largest) {
+                sums[node] = match set {
+                    RowSet::Mask { words, .. } => {
+                        dispatch!(self.level, simd => sum_masked(simd, words, &pairs[shard.rows.clone()]))
+                    }
+                    RowSet::List(rows) => rows.iter().map(|&row| Sums::from(pairs[row as usize])).sum(),
+                    RowSet::Range(_) => pairs[shard.rows.clone()].iter().map(|&pair| Sums::from(pair)).sum(),
+                };
+            }
             sums
         });
-        let mut sums: Vec<Sums> = (0..nodes).map(|node| partial.iter().map(|sums| sums[node]).sum()).collect();
+        let mut sums = add_up(partial);
         sums[largest] = total - sums.iter().copied().sum();
         sums
     }
@@ -133,24 +132,46 @@ impl Partition {
         self.threads.for_work(10 * margins.len()).map(
             self.shards.iter().zip(margins.chunks_mut(length)),
             |(shard, margins)| {
-                // Masks first: they stream the margins into the cache for the lists.
-                for (part, &value) in shard.parts.iter().zip(values) {
-                    if let Part::Mask(words, _) = part {
-                        dispatch!(self.level, simd => add_masked(simd, words, value, margins));
-                    }
-                }
-                for (node, &value) in values.iter().enumerate() {
-                    match shard.set(node) {
-                        RowSet::Range(_) => margins.iter_mut().for_each(|margin| *margin += value),
+                for (node, set) in shard.masks_then_lists() {
+                    let value = values[node];
+                    match set {
+                        RowSet::Mask { words, .. } => {
+                            dispatch!(self.level, simd => add_masked(simd, words, value, margins))
+                        }
                         RowSet::List(rows) => {
                             rows.iter().for_each(|&row| margins[row as usize - shard.rows.start] += value)
                         }
-                        RowSet::Mask { .. } => {}
+                        RowSet::Range(_) => margins.iter_mut().for_each(|margin| *margin += value),
                     }
                 }
             },
         );
     }
+}
+
+/// Each node's total over the shards.
+fn add_up<T: std::ops::AddAssign>(by_shard: Vec<Vec<T>>) -> Vec<T> {
+    let add = |mut totals: Vec<T>, more: Vec<T>| {
+        totals.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+        totals
+    };
+    by_shard.into_iter().reduce(add).unwrap_or_default()
+}
+
+#[inline(always)]
+fn sum_masked<S: Simd>(simd: S, words: &[u64], pairs: &[FixedPair]) -> Sums {
+    let ((whole, rest), zero) = (pairs.as_chunks::<64>(), i64x8::splat(simd, 0));
+    // Read as one little-endian integer, a pair has its gradient in the low half.
+    let (mut grad, mut hess) = (zero, zero);
+    for (pairs, word) in whole.iter().zip(words) {
+        for (eighth, pairs) in pairs.as_chunks::<8>().0.iter().enumerate() {
+            let pairs = i64x8::load_array(simd, bytemuck::cast(*pairs));
+            let pairs = mask64x8::from_bitmask(simd, word >> (8 * eighth) & 0xFF).select(pairs, zero);
+            (grad, hess) = (grad + ((pairs << 32) >> 32), hess + (pairs >> 32));
+        }
+    }
+    let last = rest.iter().enumerate().filter(|(at, _)| words[whole.len()] >> at & 1 == 1);
+    Sums { grad: grad.reduce_sum(), hess: hess.reduce_sum() } + last.map(|(_, &pair)| Sums::from(pair)).sum()
 }
 
 #[inline(always)]
@@ -228,6 +249,13 @@ impl Shard {
             Part::Mask(words, count) => RowSet::Mask { first: self.rows.start as u32, words, count: *count },
             Part::List(stretch) => RowSet::List(&self.lists[stretch.clone()]),
         }
+    }
+
+    /// Every node's rows. The masks come first, since a scan streams the rows' data into the cache for the lists.
+    fn masks_then_lists(&self) -> impl Iterator<Item = (usize, RowSet<'_>)> {
+        let all = || (0..self.parts.len()).map(|node| (node, self.set(node)));
+        let is_list = |(_, set): &(usize, RowSet)| matches!(set, RowSet::List(_));
+        all().filter(move |node| !is_list(node)).chain(all().filter(is_list))
     }
 
     /// A mask of the shard's length, with arbitrary contents.

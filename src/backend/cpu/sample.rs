@@ -82,17 +82,20 @@ impl Sample {
                 rows.clear();
                 RowSet::Mask { first, words: &words, count }.append_to(self.level, rows);
                 let drawn = rows.iter().filter(|_| self.by_gradient).map(|&row| scaled_up(pairs[row as usize]));
-                drawn.collect::<Vec<_>>()
+                let drawn: Vec<[f32; 2]> = drawn.collect();
+                let largest = drawn
+                    .iter()
+                    .fold([0; 2], |most, pair| [0, 1].map(|part| pair[part].abs().to_bits().max(most[part])));
+                (drawn, Extent { largest: largest.map(f32::from_bits), ..Extent::default() })
             });
-        let largest =
-            drawn.iter().flatten().fold([0.0_f32; 2], |most, pair| [0, 1].map(|part| most[part].max(pair[part].abs())));
-        let scale = if self.by_gradient { Extent { largest, ..Extent::default() }.scale() } else { scale };
+        let extent = drawn.iter().fold(Extent::default(), |all, (_, extent)| all.merge(*extent));
+        let scale = if self.by_gradient { extent.scale() } else { scale };
 
         let (is_compact, mut rest) = (self.bins.is_some(), &mut self.pairs[..]);
         let outputs = self.rows.iter().zip(pairs.chunks(length)).map(|(rows, own)| {
             rest.split_off_mut(..if is_compact { rows.len() } else { own.len() }).unwrap_or_default()
         });
-        let sums = self.threads.map(outputs.zip(&self.rows).zip(&drawn).enumerate(), |(shard, ((out, rows), drawn))| {
+        let sums = self.threads.map(outputs.zip(&self.rows).zip(&drawn).enumerate(), |(shard, ((out, rows), (drawn, _)))| {
             dispatch!(self.level, _ => {
                 let mut sums = Sums::default();
                 for (at, &row) in rows.iter().enumerate() {

@@ -3,7 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::histogram::{BinRow, Group, LANES, TilePlan};
+use super::histogram::{BinRow, Group, LANES};
+use super::plan::TilePlan;
 use crate::backend::{Scale, Split, SplitRules, Sums};
 use crate::data::TILE;
 use crate::data::cuts::{Column, MISSING_BIN};

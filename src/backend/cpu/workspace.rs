@@ -1,7 +1,8 @@
 //! The public histogram kernel on the CPU.
 
-use super::histogram::{self, Builder, Histogram, LANES, Pool, TilePlan};
+use super::histogram::{self, Builder, Histogram, LANES, Pool};
 use super::partition::shard_length;
+use super::plan::TilePlan;
 use super::rows::RowSet;
 use super::{Cpu, workers_for};
 use crate::backend::reference::OwnedRows;
@@ -37,7 +38,7 @@ impl<'a> CpuWorkspace<'a> {
             scale: Scale::for_largest(1.0, 1.0),
             pairs: Buffer::zeroed(bins.rows())?,
             nodes: Vec::new(),
-            pool: Pool::default(),
+            pool: Pool::new(threads),
             histograms: Vec::new(),
         })
     }

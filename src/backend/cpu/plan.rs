@@ -1,0 +1,65 @@
+//! Which columns of a tile a histogram covers, and which of them skip their usual bin.
+
+use super::histogram::LANES;
+use crate::data::TILE;
+use crate::data::cuts::BINS;
+use crate::random;
+
+/// Which columns of a tile are summed, and how.
+#[derive(Clone, Debug)]
+pub(super) struct TilePlan {
+    pub tile: usize,
+    /// Their positions in the tile: the dense ones, then the sparse ones.
+    pub offsets: Vec<u8>,
+    pub dense: usize,
+    /// The offsets again, as a shuffle, and whether it changes nothing.
+    pub order: [u8; TILE],
+    pub is_in_order: bool,
+    /// The usual bin of each sparse column, by its place among the offsets.
+    pub usual: [u8; TILE],
+}
+
+/// A column's most frequent bin, and the share of rows that have another.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Usual {
+    pub bin: u8,
+    pub others: f32,
+}
+
+impl Usual {
+    /// Estimates a column's usual bin from runs of rows spread over it.
+    pub fn of(bins: &[u8]) -> Self {
+        let mut counts = [0_u32; BINS];
+        for run in random::spread(0, bins.len().div_ceil(8), 64) {
+            bins[8 * run..].iter().take(8).for_each(|&bin| counts[usize::from(bin)] += 1);
+        }
+        let (bin, most) = (0..=u8::MAX).zip(counts).max_by_key(|&(_, count)| count).unwrap_or_default();
+        Self { bin, others: 1.0 - most as f32 / counts.iter().sum::<u32>() as f32 }
+    }
+}
+
+impl TilePlan {
+    /// Plans the columns at the given positions. Those of unknown sparsity count as dense.
+    pub fn new(tile: usize, columns: impl Iterator<Item = (u8, Option<Usual>)>) -> Self {
+        // In cycles for each row: a listed update costs two, a dense one one, and listing a row's updates six.
+        let saving = |usual: &Option<Usual>| usual.map_or(0.0, |usual| (1.0 - 2.0 * usual.others).max(0.0));
+        let columns: Vec<_> = columns.collect();
+        let pays = columns.iter().map(|(_, usual)| saving(usual)).sum::<f32>() > 7.0;
+        let (sparse, dense): (Vec<_>, Vec<_>) = columns.into_iter().partition(|(_, usual)| pays && saving(usual) > 0.0);
+        let (mut order, mut usual, mut offsets) = ([0; TILE], [0; TILE], Vec::new());
+        for (slot, &(offset, column)) in dense.iter().chain(&sparse).enumerate() {
+            (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
+            offsets.push(offset);
+        }
+        let is_in_order = offsets.iter().zip(0..).all(|(&offset, slot)| offset == slot);
+        Self { tile, offsets, dense: dense.len(), order, is_in_order, usual }
+    }
+
+    pub fn has_sparse(&self) -> bool {
+        self.dense < self.offsets.len()
+    }
+
+    pub fn groups(&self) -> usize {
+        self.offsets.len().div_ceil(LANES)
+    }
+}
