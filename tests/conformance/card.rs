@@ -1,0 +1,73 @@
+//! What only a real card can show: the driver calls, streams, and sizes that the stand-in is too slow for.
+
+use cudarc::driver::{CudaContext, DevicePtr};
+use focalboost::backend::{FixedPair, NodeRows, Sums, gpu};
+use focalboost::data::{CudaArray, Element};
+use focalboost::{BinTiles, Device, Error, Loss, Params, Trainer};
+
+use crate::arrays::Held;
+use crate::tables::Table;
+
+#[test]
+fn cuda_work_waits_for_the_owners_stream() {
+    const ROWS: usize = 1 << 26;
+    let Some(_) = crate::card() else { return };
+    let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+    let (zeros, ones) = (stream.alloc_zeros::<f32>(ROWS).unwrap(), stream.clone_htod(&vec![1.0_f32; ROWS]).unwrap());
+    let mut values = stream.alloc_zeros::<f32>(ROWS).unwrap();
+    // The margins are right only after a long queue of copies.
+    (0..200).for_each(|_| stream.memcpy_dtod(&ones, &mut values).unwrap());
+    stream.memcpy_dtod(&zeros, &mut values).unwrap();
+    // SAFETY: the memory and the stream are the primary context's, and outlive the call.
+    let array = unsafe {
+        CudaArray::new(values.device_ptr(&stream).0, Element::F32, [ROWS, 1], [1, 1], stream.cu_stream() as u64)
+    };
+    assert_eq!(gpu::device_of(&array).unwrap(), Device::Cuda(0));
+    gpu::probabilities_in_place(&Loss::default(), &array, &array).unwrap();
+    assert!(stream.clone_dtoh(&values).unwrap().iter().all(|probability| (probability - 0.5).abs() < 1e-5));
+}
+
+#[test]
+fn cuda_features_are_trained_on_and_scored_where_they_are() {
+    let Some(context) = crate::card() else { return };
+    let table = Table::mixed(100_000);
+    let features = Held::new(&context, &table.cells, 0, [100_000, 9], [9, 1]);
+    let fit = |data: &focalboost::Dataset, device| {
+        Trainer::new(&Params { n_estimators: 10, device, ..Params::default() }).eval_set("all", data).fit(data).unwrap()
+    };
+    let (there, here) =
+        (fit(&table.dataset(features.1), Device::Auto), fit(&table.dataset(table.matrix()), Device::Cuda(0)));
+    assert!(
+        there.device == Device::Cuda(0)
+            && there.model.to_json() == here.model.to_json()
+            && there.history == here.history
+    );
+
+    let out = Held::vector(&context, &vec![0.0_f32; 100_000], 0);
+    gpu::margins_in_place(there.model.forest().unwrap(), there.model.base_margin(), &features.1, &out.1).unwrap();
+    assert!(out.read(&context, 0) == there.model.margins(&table.matrix().into()).unwrap());
+}
+
+#[test]
+fn cuda_recovers_from_too_little_memory() {
+    let Some(context) = crate::card() else { return };
+    assert!(matches!(context.zeros::<u8>(1 << 44), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 44));
+    assert_eq!(context.read(&context.array(&[7_u32]).unwrap(), 0..1).unwrap(), [7]);
+}
+
+#[test]
+fn cuda_histograms_pass_2_to_the_32_cells() {
+    const ROWS: usize = (1 << 26) + 1000;
+    let Some(context) = crate::card() else { return };
+    let mut bins = vec![0; ROWS * 64];
+    bins[ROWS * 64 - 1] = 9;
+    let mut workspace = match context.backend().workspace(BinTiles::row_major(&bins, 64).unwrap()) {
+        Err(error @ Error::OutOfMemory { .. }) => return crate::skip(&error),
+        workspace => workspace.unwrap(),
+    };
+    workspace.load_gradients(&vec![FixedPair { grad: -5, hess: 1 }; ROWS]).unwrap();
+    workspace.load_nodes(&[NodeRows::All]).unwrap();
+    workspace.build().unwrap();
+    let last = workspace.read(0).unwrap()[63];
+    assert_eq!((last[9], last[0].hess), (Sums { grad: -5, hess: 1 }, ROWS as i64 - 1));
+}

@@ -1,0 +1,81 @@
+//! The CUDA source under ThreadSanitizer, with a thread for each lane.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use focalboost::backend::Job;
+use focalboost::backend::gpu::Context;
+use focalboost::backend::gpu::driver::KERNELS;
+use focalboost::train::sampling::Sampling;
+
+use crate::stand_in::{StandIn, build};
+use crate::tables::Table;
+use crate::trainer::{Binned, grow};
+
+fn record(shared_bytes: u32, work: impl FnOnce(&Context<StandIn>)) -> Vec<u8> {
+    let device = StandIn::new(shared_bytes);
+    let log = device.log.clone();
+    log.lock().unwrap().recording = Some(Vec::new());
+    work(&Context::with_arrays(device));
+    log.lock().unwrap().recording.take().unwrap()
+}
+
+/// Enough rows for every loop to turn twice in both blocks.
+fn grow_a_tree(context: &Context<StandIn>, sampling: Sampling, max_depth: usize) {
+    let binned = Binned::new(Table::numeric(9000, 3, 0.1), 16);
+    grow(&context.backend(), Job { sampling, max_depth, histogram_bytes: 1 << 20, ..binned.job() }, 1);
+}
+
+fn replay(sources: &Path, recording: &[u8]) -> Output {
+    let folder = build::compile("threads.cpp", sources, &["-O1", "-g", "-fsanitize=thread"]);
+    let (program, input) = (folder.path().join("program"), folder.path().join("recording"));
+    std::fs::write(&input, recording).unwrap();
+    // Older sanitizers cannot start under the wide address randomisation of newer Linux kernels.
+    let fixed_addresses =
+        Command::new("setarch").args(["-R", "true"]).output().is_ok_and(|output| output.status.success());
+    let mut command = Command::new(if fixed_addresses { Path::new("setarch") } else { &program });
+    if fixed_addresses {
+        command.arg("-R").arg(&program);
+    }
+    command.env("TSAN_OPTIONS", "halt_on_error=1").stdin(std::fs::File::open(input).unwrap()).output().unwrap()
+}
+
+#[test]
+fn no_kernel_has_a_data_race() {
+    let recordings = [
+        record(96 << 10, |context| grow_a_tree(context, Sampling::GradientBased(0.95), 3)),
+        record(64 << 10, |context| grow_a_tree(context, Sampling::All, 1)),
+        record(96 << 10, |context| {
+            crate::arrays::get_the_loss_in_place(context);
+            let table = Table::mixed(36_000);
+            let features = crate::arrays::Held::new(context, &table.cells, 0, [36_000, 9], [9, 1]);
+            let cuts = context.find_cuts(&features.1, None, &table.schema, 16, focalboost::Threads::ONE).unwrap();
+            let data = table.dataset(features.1).with_cuts(cuts).unwrap();
+            let params = focalboost::Params { n_estimators: 1, max_depth: 1, ..Default::default() };
+            let model = focalboost::Trainer::new(&params).backend(context.backend()).fit(&data).unwrap().model;
+            context.add_margins(model.forest().unwrap(), &features.1, &mut vec![0.0; 36_000]).unwrap();
+        }),
+    ];
+    let output = replay(&build::kernels(), &recordings.concat());
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let replayed: BTreeSet<&str> = std::str::from_utf8(&output.stdout).unwrap().lines().collect();
+    assert_eq!(replayed, KERNELS.iter().map(|kernel| kernel.name).collect());
+}
+
+#[test]
+fn a_planted_race_is_found() {
+    let sources = tempfile::tempdir().unwrap();
+    for entry in std::fs::read_dir(build::kernels()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+    {
+        let text = std::fs::read_to_string(entry.path()).unwrap();
+        std::fs::write(
+            sources.path().join(entry.file_name()),
+            text.replace("__syncthreads();\n    empty_table", "empty_table"),
+        )
+        .unwrap();
+    }
+    let output = replay(sources.path(), &record(96 << 10, |context| grow_a_tree(context, Sampling::All, 1)));
+    let report = String::from_utf8_lossy(&output.stderr);
+    assert!(report.contains("data race") && report.contains("empty_table"), "{report}");
+}

@@ -1,0 +1,327 @@
+//! The growers, against the reference's.
+
+use focalboost::backend::{GrownNode, Job, JobFeatures, Split, SplitRules};
+use focalboost::data::{Bins, Cuts};
+use focalboost::model::Forest;
+use focalboost::random::{hash, uniform};
+use focalboost::train::grow_tree;
+use focalboost::train::sampling::Sampling;
+use focalboost::{Backend, Loss, Params, Threads, Trainer};
+
+use crate::tables::Table;
+
+type Tree = Vec<GrownNode>;
+
+const RULES: SplitRules = SplitRules {
+    reg_lambda: 1.0,
+    reg_alpha: 0.0,
+    gamma: 0.0,
+    min_child_weight: 1.0,
+    max_delta_step: 0.0,
+    learning_rate: 0.3,
+};
+const FREE: SplitRules = SplitRules { reg_lambda: 0.01, min_child_weight: 0.0, gamma: 1e-3, ..RULES };
+
+/// A table with its bins.
+pub struct Binned(Table, Bins);
+
+impl Binned {
+    pub fn new(table: Table, max_bin: usize) -> Self {
+        let cuts = Cuts::find(&table.matrix(), table.weights.as_deref(), &table.schema, max_bin, Threads::ONE).unwrap();
+        let bins = Bins::new(&table.matrix(), cuts, Threads::ONE).unwrap();
+        Self(table, bins)
+    }
+
+    pub fn job(&self) -> Job<'_> {
+        Job {
+            features: JobFeatures::Binned(&self.1),
+            labels: &self.0.labels,
+            weights: self.0.weights.as_deref(),
+            loss: Loss::default(),
+            base_margin: -0.6,
+            rules: RULES,
+            max_depth: 5,
+            sampling: Sampling::All,
+            histogram_bytes: 16 << 20,
+            threads: Threads::ONE,
+        }
+    }
+}
+
+/// The trees and the margins after them. Every third tree may use only some of the columns.
+pub fn grow(backend: &Backend, job: Job, trees: u32) -> (Vec<Tree>, Vec<f32>) {
+    let mut grower = backend.grower(job).unwrap();
+    let tree = |round: u32| {
+        let columns = 0..job.features.cuts().columns().len() as u32;
+        let columns: Vec<bool> = columns.map(|column| round % 3 != 2 || column % 2 == 1).collect();
+        grow_tree(&mut *grower, hash(9, round), &columns, job.max_depth).unwrap()
+    };
+    ((0..trees).map(tree).collect(), grower.margins().unwrap())
+}
+
+fn is_near(found: f64, expected: f64, relative: f64, absolute: f64) -> bool {
+    (found - expected).abs() <= relative * expected.abs() + absolute
+}
+
+fn sums_at(tree: &Tree, node: usize) -> [f64; 2] {
+    match tree[node] {
+        GrownNode::Leaf { sums, .. } => sums,
+        GrownNode::Branch { left, .. } => {
+            let [a, b] = [0, 1].map(|side| sums_at(tree, left as usize + side));
+            [a[0] + b[0], a[1] + b[1]]
+        }
+    }
+}
+
+/// Counts the nodes that agree. Rounding may decide between two different divisions of the rows that gain the same,
+/// and then the nodes below are not counted. Any other difference fails.
+fn agreeing_nodes(found: &Tree, expected: &Tree, [at, place]: [usize; 2]) -> usize {
+    let case = (found[at], expected[place]);
+    match case {
+        (GrownNode::Leaf { sums, value }, GrownNode::Leaf { sums: true_sums, value: true_value }) => {
+            let same_sums =
+                (0..2).all(|part| is_near(sums[part], true_sums[part], 1e-4, 1e-4 * true_sums[1].abs() + 1e-6));
+            assert!(same_sums && is_near(value.into(), true_value.into(), 1e-3, 1e-4), "node {place}: {case:?}");
+            1
+        }
+        (GrownNode::Branch { split, left }, GrownNode::Branch { split: true_split, left: true_left }) => {
+            assert!(is_near(split.gain, true_split.gain, 1e-3, 1e-5), "node {place}: {case:?}");
+            let children = [0, 1].map(|side| [left as usize + side, true_left as usize + side]);
+            if (Split { gain: true_split.gain, ..split }) == true_split {
+                return 1 + children.into_iter().map(|pair| agreeing_nodes(found, expected, pair)).sum::<usize>();
+            }
+            let own = sums_at(found, left as usize)[1];
+            let same_rows = children.iter().any(|&[_, child]| is_near(own, sums_at(expected, child)[1], 1e-5, 0.0));
+            assert!(!same_rows && is_near(split.gain, true_split.gain, 2e-5, 0.0), "node {place}: {case:?}");
+            0
+        }
+        _ => panic!("node {place}: {case:?}"),
+    }
+}
+
+/// Returns the backend's trees.
+#[track_caller]
+fn assert_like_the_reference(backend: &Backend, job: Job, trees: u32) -> Vec<Tree> {
+    let ((found, margins), (expected, true_margins)) =
+        (grow(backend, job, trees), grow(&Backend::reference(), job, trees));
+    for (round, (tree, true_tree)) in found.iter().zip(&expected).enumerate() {
+        let agreeing = agreeing_nodes(tree, true_tree, [0, 0]);
+        if agreeing < true_tree.len() {
+            // The margins now differ, and so will the later trees.
+            assert!(round > 0 || 2 * agreeing > true_tree.len(), "a tie hid most of the test: use other data");
+            return found;
+        }
+        let lefts = |tree: &Tree| tree.iter().map(|node| matches!(node, GrownNode::Leaf { .. })).collect::<Vec<_>>();
+        assert_eq!(lefts(tree), lefts(true_tree), "the nodes are in another order");
+    }
+    assert!(margins.iter().zip(true_margins).all(|(&found, expected)| is_near(
+        found.into(),
+        expected.into(),
+        1e-3,
+        1e-3
+    )));
+    found
+}
+
+fn splits(trees: &[Tree]) -> impl Iterator<Item = Split> {
+    trees
+        .iter()
+        .flatten()
+        .filter_map(|node| if let GrownNode::Branch { split, .. } = node { Some(*split) } else { None })
+}
+
+pub fn grows_the_reference_trees(backend: &Backend) {
+    let mixed = Binned::new(Table::mixed(14_000), 256);
+    let trees = assert_like_the_reference(backend, mixed.job(), 4);
+    let columns = mixed.1.cuts().columns();
+    let kind = |split: Split| (columns[split.column as usize].is_categorical(), split.missing_left);
+    for wanted in [(false, false), (false, true), (true, true)] {
+        assert!(splits(&trees).any(|split| kind(split) == wanted), "the data should call for {wanted:?}");
+    }
+    // A feature in several columns; more columns than a tile has; and no weights.
+    assert_like_the_reference(backend, Binned::new(Table::numeric(2500, 3, 0.1).weighted(), 1000).job(), 2);
+    assert_like_the_reference(backend, Job { max_depth: 3, ..Binned::new(Table::numeric(7001, 41, 0.0), 64).job() }, 3);
+}
+
+pub fn follows_every_rule_of_splitting(backend: &Backend) {
+    let mixed = Binned::new(Table::mixed(3000), 64);
+    let base = Job { max_depth: 4, ..mixed.job() };
+    let plain = grow(backend, base, 2).0;
+    let rules = [
+        SplitRules { reg_alpha: 3.0, ..RULES },
+        SplitRules { max_delta_step: 0.7, ..RULES },
+        SplitRules { gamma: 8.0, ..RULES },
+        SplitRules { min_child_weight: 40.0, ..RULES },
+        SplitRules { reg_lambda: 30.0, reg_alpha: 1.0, max_delta_step: 0.5, learning_rate: 1.0, ..RULES },
+        SplitRules { reg_lambda: 1e300, ..RULES },
+    ];
+    for rules in rules {
+        assert_ne!(assert_like_the_reference(backend, Job { rules, ..base }, 2), plain, "{rules:?} should matter");
+    }
+    // The positive rows' hessians are negative here.
+    let loss = Loss::new(2.0, 0.05).unwrap().with_hessian(focalboost::Hessian::Exact);
+    assert!(assert_like_the_reference(backend, Job { loss, base_margin: -3.0, rules: FREE, ..base }, 1)[0].len() > 5);
+}
+
+pub fn samples_like_the_reference(backend: &Backend) {
+    let mixed = Binned::new(Table::mixed(14_000), 32);
+    for sampling in
+        [Sampling::Uniform(0.6), Sampling::GradientBased(0.3), Sampling::GradientBased(0.97), Sampling::Uniform(1e-9)]
+    {
+        assert_like_the_reference(backend, Job { sampling, max_depth: 4, ..mixed.job() }, 2);
+    }
+    let small = Binned::new(Table::numeric(300, 4, 0.0).weighted(), 32);
+    assert_like_the_reference(backend, Job { sampling: Sampling::GradientBased(0.5), ..small.job() }, 2);
+}
+
+pub fn breaks_ties_by_the_rules(backend: &Backend) {
+    // The first feature parts 0, 1, 2 from 3, 4, 5. In each half the second has gaps, and missing values that go with
+    // its low or its high end. The last two are a category with its mirror, and a copy of the first.
+    let mut table = Table::numeric(1200, 4, 0.0).weighted();
+    for (row, (cells, label)) in table.cells.chunks_mut(4).zip(&mut table.labels).enumerate() {
+        let (half, level, category) = (row % 2, row / 2 % 3, row / 6 % 2);
+        let value = [[0.0, 9.0, f32::NAN], [3.0, 6.0, f32::NAN]][half][level];
+        let is_high = level == 1 || (level == 2 && half == 1);
+        cells.copy_from_slice(&[half as f32, value, category as f32, half as f32]);
+        *label = 0.6 * half as f32 + 0.25 * f32::from(is_high) + 0.1 * category as f32;
+    }
+    table.schema.categories.insert(2, [0, 1].map(focalboost::Label::Integer).into());
+    let binned = Binned::new(table, 256);
+    let trees = assert_like_the_reference(backend, Job { rules: FREE, max_depth: 3, ..binned.job() }, 1);
+    let chosen: Vec<_> = splits(&trees).map(|split| (split.column, split.bin, split.missing_left)).collect();
+    assert_eq!(chosen, [[(0, 0, false), (1, 2, true), (1, 1, false)].as_slice(), &[(2, 0, true); 4]].concat());
+}
+
+/// Soft labels that rise along the first feature make a balanced tree, with a level wider than the kernels' tables.
+fn ramp(rows: usize) -> Binned {
+    let mut table = Table::numeric(rows, 2, 0.0).weighted();
+    for (row, (cells, label)) in (0..).zip(table.cells.chunks_mut(2).zip(&mut table.labels)) {
+        cells.copy_from_slice(&[(row % 64) as f32, (row / 64 % 64) as f32]);
+        *label = 0.5 * (cells[0] + cells[1] * 0.93) / 64.0;
+    }
+    Binned::new(table, 256)
+}
+
+pub fn grows_deep_trees(backend: &Backend) {
+    let ramp = ramp(4096);
+    let rules = SplitRules { reg_lambda: 0.0, gamma: 0.0, ..FREE };
+    let job = Job { loss: Loss::new(0.0, 1.0).unwrap(), rules, max_depth: 12, ..ramp.job() };
+    for sampling in [Sampling::All, Sampling::GradientBased(0.9)] {
+        let (trees, margins) = grow(backend, Job { sampling, ..job }, 1);
+        assert!(trees[0].len() > 4000, "only {} nodes", trees[0].len());
+        assert_leaves_hold_their_rows(job, &trees[0], &margins);
+    }
+
+    // Along one feature, alternating labels can only be peeled off one at a time.
+    let mut table = Table::numeric(240, 1, 0.0);
+    (table.cells, table.labels) = (0..240).map(|row| (row as f32, (row % 2) as f32)).unzip();
+    table.weights = Some((0..240).map(|row| 1.02_f32.powi(row)).collect());
+    let comb = Binned::new(table, 256);
+    let job = Job { rules: FREE, max_depth: 32, ..comb.job() };
+    let tree = &assert_like_the_reference(backend, job, 1)[0];
+    let mut depths = vec![0; tree.len()];
+    for (at, node) in tree.iter().enumerate() {
+        if let GrownNode::Branch { left, .. } = *node {
+            let below = depths[at] + 1;
+            depths[left as usize..][..2].fill(below);
+        }
+    }
+    assert_eq!(depths.last(), Some(&32));
+}
+
+/// Sends every row down a first tree by hand, and checks the leaves' sums and the rows' margins.
+fn assert_leaves_hold_their_rows(job: Job, tree: &Tree, margins: &[f32]) {
+    let (bins, mut hessians) = (job.features.on_host().unwrap(), vec![0.0; tree.len()]);
+    for (row, &margin) in margins.iter().enumerate() {
+        let mut at = 0;
+        while let GrownNode::Branch { split, left } = tree[at] {
+            let column = split.column as usize;
+            at =
+                left as usize + usize::from(!split.goes_left(&bins.cuts().columns()[column], bins.column(column)[row]));
+        }
+        assert!(matches!(tree[at], GrownNode::Leaf { value, .. } if margin == job.base_margin + value));
+        let weight = job.weights.map_or(1.0, |weights| weights[row]);
+        hessians[at] += f64::from(weight) * job.loss.row(job.base_margin.into(), job.labels[row].into()).hess;
+    }
+    for (node, expected) in tree.iter().zip(hessians) {
+        assert!(!matches!(node, GrownNode::Leaf { sums, .. } if !is_near(sums[1], expected, 1e-5, 0.0)), "{node:?}");
+    }
+}
+
+pub fn grows_stumps_without_columns(backend: &Backend) {
+    let mut table = Table::numeric(500, 2, 0.0);
+    let varied = Binned::new(table.clone(), 256);
+    table.cells.fill(1.0);
+    let constant = Binned::new(table, 256);
+    assert!(constant.1.cuts().columns().is_empty());
+    let unsplittable = Job { rules: SplitRules { gamma: 1e9, ..RULES }, ..varied.job() };
+    for job in [constant.job(), Job { max_depth: 0, ..varied.job() }, unsplittable] {
+        for sampling in [Sampling::All, Sampling::Uniform(0.5), Sampling::GradientBased(0.5)] {
+            assert!(assert_like_the_reference(backend, Job { sampling, ..job }, 2).iter().all(|tree| tree.len() == 1));
+        }
+    }
+}
+
+pub fn is_unmoved_by_the_histogram_cap(backend: &Backend) {
+    let binned = Binned::new(Table::numeric(13_000, 5, 0.1), 64);
+    let job = Job { max_depth: 6, ..binned.job() };
+    let roomy = grow(backend, job, 2);
+    assert!(roomy.0[0].len() > 60);
+    for nodes in [0, 3, 13] {
+        assert!(grow(backend, Job { histogram_bytes: nodes * 5 * 4096, ..job }, 2) == roomy, "room for {nodes} nodes");
+    }
+}
+
+pub fn gives_the_same_bits_at_any_thread_count(backend: &Backend) {
+    let binned = Binned::new(Table::numeric(40_000, 4, 0.1), 256);
+    for sampling in [Sampling::All, Sampling::GradientBased(0.2)] {
+        let run = |threads| {
+            grow(backend, Job { sampling, threads: Threads::from_jobs(Some(threads)), max_depth: 4, ..binned.job() }, 2)
+        };
+        let first = run(1);
+        assert!(run(2) == first && run(5) == first);
+    }
+}
+
+pub fn keeps_the_margins_of_its_model(backend: &Backend) {
+    let table = Table::mixed(2000);
+    let data = table.dataset(table.matrix());
+    let params = Params { n_estimators: 2, max_depth: 4, learning_rate: RULES.learning_rate, ..Params::default() };
+    let model = Trainer::new(&params).backend(backend.clone()).fit(&data).unwrap().model;
+    let mut predicted = vec![model.base_margin(); 2000];
+    let forest: &Forest = model.forest().unwrap();
+    forest.add_margins(data.features(), &mut predicted, Threads::ONE).unwrap();
+    let binned = Binned::new(table.clone(), 256);
+    assert!(grow(backend, Job { base_margin: model.base_margin(), max_depth: 4, ..binned.job() }, 2).1 == predicted);
+}
+
+pub fn samples_by_gradient_without_bias(backend: &Backend) {
+    // One split is possible, and its gain comes from the sample's sums alone.
+    let mut table = Table::numeric(6000, 1, 0.0).weighted();
+    for (row, (cell, label)) in (0..).zip(table.cells.iter_mut().zip(&mut table.labels)) {
+        (*cell, *label) = ((row % 2) as f32, f32::from(uniform(5, row) < [0.01, 0.3][row as usize % 2]));
+    }
+    let binned = Binned::new(table, 256);
+    let job =
+        Job { max_depth: 1, base_margin: -1.5, rules: SplitRules { learning_rate: 0.0, ..RULES }, ..binned.job() };
+    let gains = |sampling, trees| {
+        let mut grower = backend.grower(Job { sampling, ..job }).unwrap();
+        let trees: Vec<Tree> =
+            (0..trees).map(|seed| grow_tree(&mut *grower, hash(6, seed), &[true], 1).unwrap()).collect();
+        (splits(&trees).map(|split| split.gain).collect::<Vec<_>>(), sums_at(&trees[0], 1))
+    };
+    let ((exact, exact_leaf), (sampled, leaf)) = (gains(Sampling::All, 1), gains(Sampling::GradientBased(0.15), 60));
+    let mean = sampled.iter().sum::<f64>() / 60.0;
+    assert!(sampled.iter().any(|&gain| !is_near(gain, exact[0], 0.02, 0.0)), "the sample should vary");
+    assert!(is_near(mean, exact[0], 0.03, 0.0), "the mean gain is {mean}, not {exact:?}");
+    assert_eq!(leaf, exact_leaf, "leaves come from all rows");
+}
+
+pub fn ignores_rows_of_no_weight(backend: &Backend) {
+    let mut table = Table::mixed(2000);
+    let first = grow(backend, Binned::new(table.clone(), 64).job(), 2).0;
+    for row in (0..2000).step_by(23) {
+        (table.labels[row], table.cells[9 * row]) = (1.0 - table.labels[row], 77.0);
+    }
+    assert_eq!(grow(backend, Binned::new(table, 64).job(), 2).0, first);
+}
