@@ -8,6 +8,13 @@ pub enum Element {
     F64,
 }
 
+impl Element {
+    /// The bytes of a cell.
+    pub fn size(self) -> usize {
+        if self == Self::F64 { 8 } else { 4 }
+    }
+}
+
 /// A matrix in CUDA memory, as `__cuda_array_interface__` describes it. A vector has one column.
 #[derive(Clone, Copy, Debug)]
 pub struct CudaArray {

@@ -127,8 +127,12 @@ impl<'a> Dataset<'a> {
         let Features::Host(matrix) = &self.features else {
             return Err(crate::Error::Data("rows can be selected only from features in host memory".into()));
         };
+        self.with_rows(matrix.select_rows(rows, threads)?, rows)
+    }
+
+    /// The given rows' labels and weights, with features that hold just those rows.
+    pub(crate) fn with_rows(&self, features: impl Into<Features<'static>>, rows: &[u32]) -> Result<Dataset<'static>> {
         let pick = |values: &[f32]| rows.iter().map(|&row| values[row as usize]).collect::<Vec<_>>();
-        let features = matrix.select_rows(rows, threads)?;
         let selected = Dataset::new(features, pick(&self.labels))?.with_schema(self.schema.clone())?;
         match self.weights() {
             Some(weights) => selected.with_weights(pick(weights)),

@@ -1,14 +1,17 @@
 //! XGBoost's matrices and boosters as owned values.
 
-use std::ffi::{CString, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use serde_json::{Value, json};
 
 use super::library::{Handle, Library};
-use crate::data::{Layout, Values};
+use crate::backend::gpu::cuda::OWN_STREAM;
+use crate::data::{CudaArray, Layout, Values};
 use crate::error::ensure;
-use crate::{Error, Matrix, Result, Schema, Threads};
+use crate::{Error, Features, Result, Schema, Threads};
 
 /// Calls one of the library's functions, and returns its failure.
 macro_rules! call {
@@ -21,16 +24,40 @@ fn c_text(text: impl ToString) -> Result<CString> {
     CString::new(text.to_string()).map_err(|_| Error::Parameter("an XGBoost parameter holds a NUL character".into()))
 }
 
-/// NumPy's array interface for host memory. XGBoost reads through it only during the call that receives it.
-fn interface<T>(values: &[T], shape: [usize; 2], strides: [usize; 2]) -> Result<CString> {
-    let (size, address) = (size_of::<T>(), values.as_ptr() as usize);
-    c_text(
-        json!({"data": [address, true], "shape": shape, "strides": strides.map(|stride| stride * size), "typestr": format!("<f{size}"), "version": 3}),
-    )
+/// NumPy's array interface, or its CUDA form. XGBoost reads through it only during the call that receives it.
+pub(super) struct Interface<'a> {
+    text: CString,
+    rows: usize,
+    is_cuda: bool,
+    memory: PhantomData<&'a ()>,
 }
 
-fn vector(values: &[f32]) -> Result<CString> {
-    interface(values, [values.len(), 1], [1, 1])
+impl<'a> Interface<'a> {
+    fn new(address: u64, size: usize, shape: [usize; 2], strides: [usize; 2], is_cuda: bool) -> Result<Self> {
+        let strides = strides.map(|stride| stride * size);
+        let mut fields = json!({"data": [address, true], "shape": shape, "strides": strides, "typestr": format!("<f{size}"), "version": 3});
+        if is_cuda {
+            fields["stream"] = OWN_STREAM.into();
+        }
+        Ok(Self { text: c_text(fields)?, rows: shape[0], is_cuda, memory: PhantomData })
+    }
+
+    fn host<T>(values: &'a [T], shape: [usize; 2], strides: [usize; 2]) -> Result<Self> {
+        Self::new(values.as_ptr() as u64, size_of::<T>(), shape, strides, false)
+    }
+
+    pub fn vector(values: &'a [f32]) -> Result<Self> {
+        Self::host(values, [values.len(), 1], [1, 1])
+    }
+
+    /// For an array that is ready on this thread's stream.
+    pub fn cuda(array: &CudaArray) -> Result<Self> {
+        Self::new(array.pointer, array.element.size(), array.shape, array.strides, true)
+    }
+
+    fn as_ptr(&self) -> *const c_char {
+        self.text.as_ptr()
+    }
 }
 
 /// A `DMatrix`.
@@ -44,7 +71,7 @@ unsafe impl Send for DMatrix {}
 
 /// What XGBoost keeps of some rows.
 pub(super) struct Source<'a> {
-    pub features: &'a Matrix<'a>,
+    pub features: &'a Features<'a>,
     pub schema: &'a Schema,
     pub labels: &'a [f32],
     pub weights: Option<&'a [f32]>,
@@ -54,15 +81,24 @@ pub(super) struct Source<'a> {
 impl DMatrix {
     /// A matrix of bins if `max_bin` is given, which is quicker and smaller but serves only `hist`; else of values.
     pub fn new(library: &'static Library, source: &Source, max_bin: Option<usize>) -> Result<Self> {
-        let (features, shape) = (source.features, [source.features.rows(), source.features.columns()]);
-        let array = match &features.layout {
-            Layout::Strided { values: Values::F32(values), strides } => interface(values, shape, *strides)?,
-            Layout::Strided { values: Values::F64(values), strides } => interface(values, shape, *strides)?,
-            // Dense, because XGBoost would take a sparse matrix's zeros for missing values.
-            _ => {
-                let dense = features.select_rows(&(0..shape[0] as u32).collect::<Vec<_>>(), source.threads)?;
-                return Self::new(library, &Source { features: &dense, ..*source }, max_bin);
-            }
+        let shape = [source.features.rows(), source.features.columns()];
+        let array = match source.features {
+            Features::Cuda(array) => Interface::cuda(array)?,
+            Features::Host(features) => match &features.layout {
+                Layout::Strided { values: Values::F32(values), strides } => Interface::host(values, shape, *strides)?,
+                Layout::Strided { values: Values::F64(values), strides } => Interface::host(values, shape, *strides)?,
+                // Dense, because XGBoost would take a sparse matrix's zeros for missing values.
+                _ => {
+                    let dense = features.select_rows(&(0..shape[0] as u32).collect::<Vec<_>>(), source.threads)?;
+                    return Self::new(library, &Source { features: &dense.into(), ..*source }, max_bin);
+                }
+            },
+        };
+        let functions = &library.functions;
+        let (create, set_data) = if array.is_cuda {
+            (functions.XGDMatrixCreateFromCudaArrayInterface, functions.XGProxyDMatrixSetDataCudaArrayInterface)
+        } else {
+            (functions.XGDMatrixCreateFromDense, functions.XGProxyDMatrixSetDataDense)
         };
         let config = c_text(format!(
             r#"{{"missing": NaN, "nthread": {}, "max_bin": {}}}"#,
@@ -71,19 +107,29 @@ impl DMatrix {
         ))?;
         let mut matrix = Self { library, handle: null_mut() };
         if max_bin.is_none() {
-            // SAFETY: the array describes `features`, which outlives the call.
-            unsafe { call!(library, XGDMatrixCreateFromDense(array.as_ptr(), config.as_ptr(), &mut matrix.handle)) }?;
+            // SAFETY: the array describes the features, which outlive the call.
+            library.check(unsafe { create(array.as_ptr(), config.as_ptr(), &mut matrix.handle) })?;
             return matrix.describe(source).map(|()| matrix);
         }
-        let mut proxy = Self { library, handle: null_mut() };
-        // SAFETY: the handle is a place to write to.
-        unsafe { call!(library, XGProxyDMatrixCreate(&mut proxy.handle)) }?;
+        let proxy = Self::proxy(library)?;
         let load = || {
-            // SAFETY: the array describes `features`, which outlives the proxy.
-            unsafe { call!(library, XGProxyDMatrixSetDataDense(proxy.handle, array.as_ptr())) }?;
+            // SAFETY: the array describes the features, which outlive the proxy.
+            library.check(unsafe { set_data(proxy.handle, array.as_ptr()) })?;
             proxy.describe(source)
         };
         Self::quantile(&proxy, &load, &config)
+    }
+
+    /// A matrix that only refers to data elsewhere.
+    pub fn proxy(library: &'static Library) -> Result<Self> {
+        let mut proxy = Self { library, handle: null_mut() };
+        // SAFETY: the handle is a place to write to.
+        unsafe { call!(library, XGProxyDMatrixCreate(&mut proxy.handle)) }.map(|()| proxy)
+    }
+
+    fn set(&self, field: &CStr, values: &Interface) -> Result<()> {
+        // SAFETY: XGBoost copies the values during the call, or queues that on this thread's stream.
+        unsafe { call!(self.library, XGDMatrixSetInfoFromInterface(self.handle, field.as_ptr(), values.as_ptr())) }
     }
 
     /// Bins the one batch that `load` places in the proxy.
@@ -129,9 +175,7 @@ impl DMatrix {
     /// Attaches labels, the kinds of the features, and the weights, which here shape only the cuts.
     fn describe(&self, source: &Source) -> Result<()> {
         for (field, values) in [(c"label", Some(source.labels)), (c"weight", source.weights)] {
-            let Some(array) = values.map(vector).transpose()? else { continue };
-            // SAFETY: XGBoost copies the values during the call.
-            unsafe { call!(self.library, XGDMatrixSetInfoFromInterface(self.handle, field.as_ptr(), array.as_ptr())) }?;
+            values.map_or(Ok(()), |values| self.set(field, &Interface::vector(values)?))?;
         }
         if source.schema.categories.is_empty() {
             return Ok(());
@@ -202,39 +246,61 @@ impl Learner {
             .map_err(|error| Error::Xgboost(format!("XGBoost's configuration cannot be read: {error}")))
     }
 
+    /// Makes one of XGBoost's predictions of `rows` margins. `call` receives the settings and the places for the shape,
+    /// its length and the result, which last until this booster's next call.
+    fn predict(
+        &self,
+        rows: usize,
+        rounds: Range<usize>,
+        training: bool,
+        call: impl FnOnce(*const c_char, &mut *const u64, &mut u64, &mut *const f32) -> c_int,
+    ) -> Result<*const f32> {
+        let Range { start, end } = rounds;
+        let config = c_text(format!(
+            r#"{{"type": 1, "training": {training}, "iteration_begin": {start}, "iteration_end": {end}, "strict_shape": false, "missing": NaN, "cache_id": 0}}"#
+        ))?;
+        let (mut shape, mut dimensions, mut margins) = (null(), 0, null());
+        self.library.check(call(config.as_ptr(), &mut shape, &mut dimensions, &mut margins))?;
+        // SAFETY: on success the shape is on the host, and has this length.
+        let count: u64 = unsafe { std::slice::from_raw_parts(shape, dimensions as usize) }.iter().product();
+        ensure!(count == rows as u64, Parameter, "these XGBoost parameters give more than one margin a row");
+        Ok(margins)
+    }
+
     /// The margins of a matrix of `rows` rows. `training` applies dropout.
     pub fn margins(&mut self, matrix: &DMatrix, rows: usize, training: bool) -> Result<&[f32]> {
-        let config = c_text(
-            json!({"type": 1, "training": training, "iteration_begin": 0, "iteration_end": 0, "strict_shape": false}),
-        )?;
-        let (mut shape, mut dimensions, mut margins) = (null(), 0, null());
-        // SAFETY: on success the outputs last until this booster's next call, which the borrow rules out.
-        let shape = unsafe {
-            call!(
-                self.library,
-                XGBoosterPredictFromDMatrix(
-                    self.handle,
-                    matrix.handle,
-                    config.as_ptr(),
-                    &mut shape,
-                    &mut dimensions,
-                    &mut margins
-                )
-            )?;
-            std::slice::from_raw_parts(shape, dimensions as usize)
-        };
-        ensure!(
-            shape.iter().product::<u64>() == rows as u64,
-            Parameter,
-            "these XGBoost parameters give more than one margin a row"
-        );
-        // SAFETY: as above, with the length just checked.
+        let predict = self.library.functions.XGBoosterPredictFromDMatrix;
+        // SAFETY: two live handles, and the arguments that `predict` provides.
+        let margins = self.predict(rows, 0..0, training, |config, shape, dimensions, out| unsafe {
+            predict(self.handle, matrix.handle, config, shape, dimensions, out)
+        })?;
+        // SAFETY: the length has been checked, and the borrow rules out another call.
         Ok(unsafe { std::slice::from_raw_parts(margins, rows) })
     }
 
-    /// Adds one round from these gradients.
-    pub fn boost(&mut self, matrix: &DMatrix, round: usize, grad: &[f32], hess: &[f32]) -> Result<()> {
-        let (grad, hess) = (vector(grad)?, vector(hess)?);
+    /// The margins plus one round's trees, in the kind of memory that holds the features, until the next call.
+    pub fn add_round(
+        &mut self,
+        proxy: &DMatrix,
+        features: &Interface,
+        margins: &Interface,
+        round: usize,
+    ) -> Result<*const f32> {
+        proxy.set(c"base_margin", margins)?;
+        let functions = &self.library.functions;
+        let predict = if features.is_cuda {
+            functions.XGBoosterPredictFromCudaArray
+        } else {
+            functions.XGBoosterPredictFromDense
+        };
+        // SAFETY: two live handles, an array that outlives the call, and the arguments that `predict` provides.
+        self.predict(features.rows, round..round + 1, false, |config, shape, dimensions, out| unsafe {
+            predict(self.handle, features.as_ptr(), config, proxy.handle, shape, dimensions, out)
+        })
+    }
+
+    /// Adds one round from these gradients and hessians.
+    pub fn boost(&mut self, matrix: &DMatrix, round: usize, [grad, hess]: [Interface; 2]) -> Result<()> {
         // SAFETY: XGBoost checks the arrays' lengths against the matrix, and copies them during the call.
         unsafe {
             call!(

@@ -39,11 +39,13 @@ macro_rules! functions {
 functions! {
     XGBuildInfo(*mut Text);
     XGDMatrixCreateFromDense(Text, Text, *mut Handle);
+    XGDMatrixCreateFromCudaArrayInterface(Text, Text, *mut Handle);
     XGDMatrixFree(Handle);
     XGDMatrixSetInfoFromInterface(Handle, Text, Text);
     XGDMatrixSetStrFeatureInfo(Handle, Text, *const Text, u64);
     XGProxyDMatrixCreate(*mut Handle);
     XGProxyDMatrixSetDataDense(Handle, Text);
+    XGProxyDMatrixSetDataCudaArrayInterface(Handle, Text);
     XGQuantileDMatrixCreateFromCallback(Handle, Handle, Handle, extern "C" fn(Handle), extern "C" fn(Handle) -> c_int, Text, *mut Handle);
     XGBoosterCreate(*const Handle, u64, *mut Handle);
     XGBoosterFree(Handle);
@@ -51,6 +53,8 @@ functions! {
     XGBoosterSaveJsonConfig(Handle, *mut u64, *mut Text);
     XGBoosterTrainOneIter(Handle, Handle, c_int, Text, Text);
     XGBoosterPredictFromDMatrix(Handle, Handle, Text, *mut *const u64, *mut u64, *mut *const f32);
+    XGBoosterPredictFromDense(Handle, Text, Text, Handle, *mut *const u64, *mut u64, *mut *const f32);
+    XGBoosterPredictFromCudaArray(Handle, Text, Text, Handle, *mut *const u64, *mut u64, *mut *const f32);
     XGBoosterSlice(Handle, c_int, c_int, c_int, *mut Handle);
     XGBoosterSaveModelToBuffer(Handle, Text, *mut u64, *mut Text);
 }

@@ -2,17 +2,18 @@
 
 #[cfg(feature = "xgboost-rs")]
 pub mod adapter;
+mod cuda;
 mod handles;
 mod library;
 mod settings;
 
-use handles::{DMatrix, Learner, Source};
+use handles::{DMatrix, Interface, Learner, Source};
 pub use library::{LIBRARY_VARIABLE, Library};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::model::Document;
 use crate::train::{Booster, Setup};
-use crate::{Backend, Dataset, Device, Error, Features, LossRows, Matrix, Params, Result};
+use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
 
 /// Whether `auto` should give XGBoost this device. It trains on the CPU beside wgpu, so that only adds copies.
 pub(crate) fn gains_from(device: Device, params: &Params) -> Result<bool> {
@@ -54,16 +55,22 @@ enum Best {
     Saved(Vec<u8>),
 }
 
+/// Where the training rows' margins and gradients are.
+enum Place {
+    Host { backend: Backend, grad: Vec<f32>, hess: Vec<f32> },
+    Cuda(Box<cuda::Round>),
+}
+
 struct Rounds<'a> {
     setup: &'a Setup<'a>,
     /// The training rows, if some had weight 0. Those would still move XGBoost's cuts.
     counted: Option<Dataset<'static>>,
-    backend: Backend,
+    place: Place,
     learner: Learner,
     training: DMatrix,
     eval_sets: Vec<DMatrix>,
-    grad: Vec<f32>,
-    hess: Vec<f32>,
+    /// The device memory, if it is ours, that `counted` or `place` refers to.
+    _table: Option<cuda::Table>,
     done: usize,
     best: Best,
 }
@@ -71,44 +78,69 @@ struct Rounds<'a> {
 impl<'a> Rounds<'a> {
     fn new(setup: &'a Setup<'a>) -> Result<Self> {
         let (library, &Setup { params, data, .. }, device) = (Library::get()?, setup, setup.backend.device());
-        let counted = match data.weights().filter(|weights| weights.contains(&0.0)) {
-            Some(weights) => {
-                let rows: Vec<u32> = (0..weights.len() as u32).filter(|&row| weights[row as usize] > 0.0).collect();
-                Some(data.select_rows(&rows, params.threads())?)
+        let card = if let Device::Cuda(ordinal) = device { Some(cuda::enter(library, ordinal)?) } else { None };
+        setup.eval_sets.iter().chain([&data]).try_for_each(|set| cuda::settle(set.features()))?;
+        let (mut counted, mut table) = (None, None);
+        if let Some(weights) = data.weights().filter(|weights| weights.contains(&0.0)) {
+            let rows: Vec<u32> = (0..weights.len() as u32).filter(|&row| weights[row as usize] > 0.0).collect();
+            counted = Some(match (data.features(), &card) {
+                (Features::Cuda(array), Some(card)) => {
+                    data.with_rows(table.insert(cuda::Table::select_rows(card, array, &rows)?).view(), &rows)?
+                }
+                _ => data.select_rows(&rows, params.threads())?,
+            });
+        }
+        let (schema, kept) = (data.schema(), counted.as_ref().unwrap_or(data));
+        // Dropout and linear models need XGBoost's full prediction, which it gives only on the host.
+        let card = card.filter(|_| settings::is_additive(params) && settings::suits_cuda(params));
+        let uploaded;
+        let features = match (kept.features(), &card) {
+            (Features::Host(matrix), Some(card)) => {
+                uploaded = table.insert(cuda::Table::upload(card, matrix, params.threads())?).view().into();
+                &uploaded
             }
-            None => None,
+            (features, _) => features,
         };
-        let (schema, rows) = (data.schema(), counted.as_ref().unwrap_or(data).labels().len());
-        let matrix = |set: &Dataset, max_bin| {
-            let Features::Host(features) = set.features() else {
-                return Err(Error::Data("the XGBoost engine takes features in host memory".into()));
-            };
+        let matrix = |set: &Dataset, features: &Features, max_bin| {
             let source =
                 Source { features, schema, labels: set.labels(), weights: set.weights(), threads: params.threads() };
-            DMatrix::new(library, &source, max_bin).map_err(|error| name_infinite(features, data).unwrap_or(error))
+            DMatrix::new(library, &source, max_bin)
+                .map_err(|error| name_infinite(set.features(), data).unwrap_or(error))
         };
-        let training = matrix(counted.as_ref().unwrap_or(data), settings::uses_bins(params).then_some(params.max_bin))?;
-        let eval_sets: Vec<DMatrix> = setup.eval_sets.iter().map(|set| matrix(set, None)).collect::<Result<_>>()?;
+        let training = matrix(kept, features, settings::uses_bins(params).then_some(params.max_bin))?;
+        let eval_sets: Vec<DMatrix> =
+            setup.eval_sets.iter().map(|set| matrix(set, set.features(), None)).collect::<Result<_>>()?;
         let settings = settings::settings(params, schema, data.features().columns(), setup.base_score, device)?;
         let mut learner = Learner::new(library, std::iter::once(&training).chain(&eval_sets), &settings)?;
         settings::check_config(&learner.config()?, params, device)?;
-        // OpenMP's workers spin between XGBoost's calls, so ours would gain only on a long pass.
-        let backend = setup.backend.clone().with_threads(params.threads().for_work(rows / 32));
-        let (grad, hess) = (vec![0.0; rows], vec![0.0; rows]);
-        Ok(Self { setup, counted, backend, learner, training, eval_sets, grad, hess, done: 0, best: Best::Last })
+        let place = if let (Some(card), &Features::Cuda(features)) = (card, features) {
+            let base_margin = crate::loss::base_margin(setup.base_score);
+            Place::Cuda(Box::new(cuda::Round::new(library, card, features, kept, base_margin)?))
+        } else {
+            let rows = kept.labels().len();
+            // OpenMP's workers spin between XGBoost's calls, so ours would gain only on a long pass.
+            let backend = setup.backend.clone().with_threads(params.threads().for_work(rows / 32));
+            Place::Host { backend, grad: vec![0.0; rows], hess: vec![0.0; rows] }
+        };
+        Ok(Self { setup, counted, place, learner, training, eval_sets, _table: table, done: 0, best: Best::Last })
     }
 
     fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
-        let data = self.counted.as_ref().unwrap_or(self.setup.data);
-        let rows =
-            LossRows::new(self.learner.margins(&self.training, self.grad.len(), true)?, data.labels(), data.weights())?;
-        self.backend.gradients(&self.setup.loss, rows, &mut self.grad, &mut self.hess).map_err(
-            |error| match error {
-                Error::Data(_) => crate::train::diverged(round),
-                other => other,
-            },
-        )?;
-        self.learner.boost(&self.training, round, &self.grad, &self.hess)?;
+        let (data, loss) = (self.counted.as_ref().unwrap_or(self.setup.data), &self.setup.loss);
+        let diverged = |error| if let Error::Data(_) = error { crate::train::diverged(round) } else { error };
+        match &mut self.place {
+            Place::Host { backend, grad, hess } => {
+                let margins = self.learner.margins(&self.training, grad.len(), true)?;
+                backend
+                    .gradients(loss, LossRows::new(margins, data.labels(), data.weights())?, grad, hess)
+                    .map_err(diverged)?;
+                self.learner.boost(&self.training, round, [Interface::vector(grad)?, Interface::vector(hess)?])?;
+            }
+            Place::Cuda(rows) => {
+                self.learner.boost(&self.training, round, rows.gradients(loss).map_err(diverged)?)?;
+                rows.advance(&mut self.learner, round)?;
+            }
+        }
         self.done += 1;
         for (set, margins) in self.eval_sets.iter().zip(eval_margins) {
             let rows = margins.len();
@@ -141,7 +173,8 @@ impl<'a> Rounds<'a> {
 }
 
 /// The error for the first infinite value, which XGBoost refuses without saying where it is.
-fn name_infinite(features: &Matrix, training: &Dataset) -> Option<Error> {
+fn name_infinite(features: &Features, training: &Dataset) -> Option<Error> {
+    let Features::Host(features) = features else { return None };
     let mut values = vec![0.0; features.columns()];
     (0..features.rows()).find_map(|row| {
         features.read_row(row, 0, &mut values);
@@ -155,12 +188,12 @@ fn name_infinite(features: &Matrix, training: &Dataset) -> Option<Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Schema;
+    use crate::{Matrix, Schema};
 
     #[test]
     fn a_fall_back_from_cuda_is_an_error() {
         let (library, params, schema) = (Library::get().unwrap(), Params::default(), Schema::default());
-        let features = &Matrix::row_major(vec![1.0_f32, 2.0], 1).unwrap();
+        let features = &Matrix::row_major(vec![1.0_f32, 2.0], 1).unwrap().into();
         let source =
             Source { features, schema: &schema, labels: &[0.0, 1.0], weights: None, threads: crate::Threads::ONE };
         let matrix = DMatrix::new(library, &source, None).unwrap();
@@ -170,5 +203,34 @@ mod tests {
         let config = Learner::new(library, [&matrix].into_iter(), &settings).unwrap().config().unwrap();
         let message = settings::check_config(&config, &params, device).unwrap_err().to_string();
         assert!(message.contains("not on cuda:999"), "{message}");
+    }
+
+    /// The CUDA round's calls, on host memory.
+    #[test]
+    fn margins_kept_round_by_round_are_those_of_the_whole_model() {
+        let (library, schema) = (Library::get().unwrap(), Schema::default());
+        let values: Vec<f32> =
+            (0..500).map(|row| if row % 9 == 0 { f32::NAN } else { (row * 37 % 101) as f32 }).collect();
+        let labels: Vec<f32> = values.iter().map(|&value| f32::from(value % 13.0 < 4.0)).collect();
+        let features = &Matrix::row_major(&values, 1).unwrap().into();
+        let source = Source { features, schema: &schema, labels: &labels, weights: None, threads: crate::Threads::ONE };
+        let (matrix, proxy) = (DMatrix::new(library, &source, Some(256)).unwrap(), DMatrix::proxy(library).unwrap());
+        let params = Params { xgboost_params: [("num_parallel_tree".into(), 2.into())].into(), ..Params::default() };
+        let settings = settings::settings(&params, &schema, 1, 0.3, Device::Cpu).unwrap();
+        let mut learner = Learner::new(library, [&matrix].into_iter(), &settings).unwrap();
+        let mut margins = vec![crate::loss::base_margin(0.3); 500];
+        for round in 0..4 {
+            let grad: Vec<f32> = margins.iter().zip(&labels).map(|(margin, label)| margin - label).collect();
+            learner
+                .boost(&matrix, round, [&grad[..], &[1.0; 500]].map(|part| Interface::vector(part).unwrap()))
+                .unwrap();
+            let [cells, base] = [&values, &margins].map(|array| Interface::vector(array).unwrap());
+            let sums = learner.add_round(&proxy, &cells, &base, round).unwrap();
+            // SAFETY: these are 500 margins on the host, and there has been no call since.
+            margins = unsafe { std::slice::from_raw_parts(sums, 500) }.to_vec();
+            let whole = learner.margins(&matrix, 500, false).unwrap();
+            assert!(margins.iter().zip(whole).all(|(kept, whole)| (kept - whole).abs() < 1e-6));
+        }
+        assert!(margins.iter().any(|margin| (margin - margins[0]).abs() > 0.05));
     }
 }

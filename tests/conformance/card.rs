@@ -3,7 +3,8 @@
 use cudarc::driver::{CudaContext, DevicePtr};
 use focalboost::backend::{FixedPair, NodeRows, Sums, gpu};
 use focalboost::data::{CudaArray, Element};
-use focalboost::{BinTiles, Device, Error, Loss, Params, Trainer};
+use focalboost::{BinTiles, Device, Engine, Error, Loss, Params, Trainer};
+use serde_json::json;
 
 use crate::arrays::Held;
 use crate::tables::Table;
@@ -70,4 +71,62 @@ fn cuda_histograms_pass_2_to_the_32_cells() {
     workspace.build().unwrap();
     let last = workspace.read(0).unwrap()[63];
     assert_eq!((last[9], last[0].hess), (Sums { grad: -5, hess: 1 }, ROWS as i64 - 1));
+}
+
+#[test]
+fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
+    let Some(context) = crate::card() else { return };
+    let mut table = Table::mixed(50_000);
+    table.cells.iter_mut().filter(|cell| cell.is_infinite()).for_each(|cell| *cell = 0.0);
+    let features = Held::new(&context, &table.cells, 0, [50_000, 9], [9, 1]);
+    let wide: Vec<f64> = table.cells.iter().map(|&cell| cell.into()).collect();
+    let (there, here) = (table.dataset(features.1), table.dataset(table.matrix()));
+    let converted = table.dataset(focalboost::Matrix::row_major(&wide, 9).unwrap());
+    let variants = [
+        json!({}),
+        json!({"num_parallel_tree": 2}),
+        json!({"tree_method": "approx"}),
+        json!({"booster": "dart", "rate_drop": 0.1}),
+    ];
+    for variant in variants {
+        let fit = |data: &focalboost::Dataset, device| {
+            let xgboost_params = serde_json::from_value(variant.clone()).unwrap();
+            let params = Params {
+                n_estimators: 20,
+                max_depth: 4,
+                n_jobs: Some(1),
+                engine: Engine::Xgboost,
+                device,
+                xgboost_params,
+                ..Params::default()
+            };
+            Trainer::new(&params).eval_set("all", data).fit(data).unwrap()
+        };
+        let on_the_cpu = fit(&here, Device::Cpu);
+        let fits = [&there, &here, &converted].map(|data| fit(data, Device::Cuda(0)));
+        // XGBoost's cuts differ between its devices. Margins that stood still would end far from the CPU's loss.
+        for fit in &fits {
+            let (losses, expected) = (&fit.history[0].values, on_the_cpu.history[0].values[19]);
+            assert!(
+                (losses[19] / expected - 1.0).abs() < 0.05 && losses[19] < 0.9 * losses[0],
+                "{variant}: {losses:?}, not {expected}"
+            );
+        }
+        assert!(fits[1].model.to_json() == fits[2].model.to_json(), "{variant}");
+    }
+}
+
+#[test]
+fn cuda_rounds_of_xgboost_grow_the_native_trees() {
+    let Some(_) = crate::card() else { return };
+    // With few distinct values every sketch finds the same cuts, so both engines must grow the same model.
+    let mut table = Table::numeric(30_000, 6, 0.1).weighted();
+    table.cells.iter_mut().for_each(|cell| *cell = (*cell * 4.0).round().clamp(-20.0, 20.0));
+    let data = table.dataset(table.matrix());
+    let [ours, theirs] = [Engine::Native, Engine::Xgboost].map(|engine| {
+        let params = Params { n_estimators: 10, max_depth: 3, engine, device: Device::Cuda(0), ..Params::default() };
+        focalboost::train(&params, &data).unwrap().margins(data.features()).unwrap()
+    });
+    let agreeing = ours.iter().zip(&theirs).filter(|(ours, theirs)| (*ours - *theirs).abs() < 1e-3).count();
+    assert!(agreeing > 29_700, "only {agreeing} margins agree");
 }

@@ -63,7 +63,7 @@ impl<G: CudaGpu> Context<G> {
     /// A view of an array that is ready once our stream gets to it. Its length is the array's rows.
     pub(super) fn view<T>(&self, array: &CudaArray) -> Result<Array<G, T>> {
         check_shape(array.rows(), array.columns())?;
-        let size = if array.element == Element::F64 { 8 } else { 4 };
+        let size = array.element.size() as u64;
         ensure!(
             array.pointer.is_multiple_of(size),
             Data,
@@ -177,7 +177,7 @@ impl<G: CudaGpu> Context<G> {
             .with(Slot::Margins, base_margin.is_none().then_some(margins))
             .with(Slot::Output, margins);
         self.launch(&PREDICT_MARGINS, args.shard.blocks(1), &args, bound)?;
-        self.gpu().wait()
+        self.wait()
     }
 
     fn bin(&self, &Binning { features, cuts }: &Binning, args: &Args, tiles: &Array<G, u8>) -> Result<()> {
@@ -202,6 +202,6 @@ impl<G: CudaGpu> Context<G> {
             .with(Slot::Tiles, tiles);
         let args = Args { shard: args.shard, ..table_args(features, 0) };
         self.launch(&BIN_VALUES, tiles.len().div_ceil(1 << 14), &args, bound)?;
-        self.gpu().wait()
+        self.wait()
     }
 }

@@ -87,6 +87,11 @@ impl<G: Gpu> Context<G> {
         Backend::new(Arc::new(self.clone()))
     }
 
+    /// Waits for all that any thread has asked of the device.
+    pub fn wait(&self) -> Result<()> {
+        self.gpu().wait()
+    }
+
     pub(super) fn binner(&self) -> Option<Binner<G>> {
         self.0.binner
     }

@@ -11,9 +11,10 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use cudarc::driver::result::{self as api, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
-use super::context::Context;
+use super::context::{Array, Context};
 use super::driver::{CudaGpu, Gpu, Kernel, Launch, Limits};
 use super::process::Owner;
+use crate::data::{CudaArray, Element};
 use crate::error::ensure;
 use crate::{Device, Error, Result};
 
@@ -185,6 +186,23 @@ impl Cuda {
         }
         loaded.functions.insert(kernel.name, Handle(function));
         Ok(function)
+    }
+}
+
+impl Context<Cuda> {
+    /// Makes this the calling thread's device for good, for other libraries too.
+    pub(crate) fn make_current(&self) -> Result<()> {
+        OWNER.check("CUDA")?;
+        // SAFETY: the context is retained for the life of the process.
+        unsafe { api::ctx::set_current(self.gpu().context.0) }.map_err(failed)
+    }
+}
+
+impl Array<Cuda, f32> {
+    /// Describes the values as rows of `columns`. The description must not outlive them.
+    pub(crate) fn view(&self, columns: usize) -> CudaArray {
+        let (shape, strides) = ([self.len() / columns, columns], [columns, 1]);
+        CudaArray { pointer: self.address(), element: Element::F32, shape, strides, stream: OWN_STREAM }
     }
 }
 

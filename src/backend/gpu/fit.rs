@@ -37,7 +37,7 @@ impl<G: Gpu> Rows<G> {
         context.launch(&TRANSPOSE_BINS, binned.tiles.len().div_ceil(1 << 14), &args, bound)?;
         Ok(Self {
             binned,
-            labelled: Labelled::new(context, shard, &vec![job.base_margin; rows], job.labels, job.weights)?,
+            labelled: Labelled::new(context, shard, job.labels, job.weights)?,
             by_column,
             node_of: context.zeros(rows)?,
             list: context.zeros(rows)?,

@@ -55,24 +55,18 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             draw: Draw::new(job.sampling, job.labels.len()),
             ..Args::default()
         };
-        let thread = std::thread::current().id();
-        Ok(Self {
-            context,
-            job,
-            memory,
-            args,
-            parents: None,
-            columns: Vec::new(),
-            is_fresh: false,
-            is_routed: false,
-            thread,
-        })
+        // The base margin is added as a tree of one leaf.
+        context.write(&memory.nodes, 0, &[Node { number: job.base_margin, ..Node::default() }])?;
+        let (thread, columns) = (std::thread::current().id(), Vec::new());
+        let mut grower =
+            Self { context, job, memory, args, parents: None, columns, is_fresh: false, is_routed: false, thread };
+        grower.advance(FROM_ROOT).map(|()| grower)
     }
 
     /// A device orders only the work of each thread, so a change of thread waits for the last one's.
     fn enter(&mut self) -> Result<()> {
         let thread = std::thread::current().id();
-        if std::mem::replace(&mut self.thread, thread) == thread { Ok(()) } else { self.context.gpu().wait() }
+        if std::mem::replace(&mut self.thread, thread) == thread { Ok(()) } else { self.context.wait() }
     }
 
     fn launch(&self, kernel: &'static Kernel, blocks: usize) -> Result<()> {

@@ -120,19 +120,13 @@ pub(super) struct Labelled<G: Gpu> {
 }
 
 impl<G: Gpu> Labelled<G> {
-    /// Takes the shard's own margins, and its part of all the labels and weights.
-    pub fn new(
-        context: &Context<G>,
-        shard: Shard,
-        margins: &[f32],
-        labels: &[f32],
-        weights: Option<&[f32]>,
-    ) -> Result<Self> {
+    /// Takes the shard's part of all the labels and weights. The margins are zero.
+    pub fn new(context: &Context<G>, shard: Shard, labels: &[f32], weights: Option<&[f32]>) -> Result<Self> {
         Ok(Self {
-            margins: context.array(margins)?,
+            margins: context.zeros(shard.rows as usize)?,
             labels: context.array(&labels[shard.range()])?,
             weights: weights.map(|weights| context.array(&weights[shard.range()])).transpose()?,
-            reals: context.zeros(margins.len())?,
+            reals: context.zeros(shard.rows as usize)?,
         })
     }
 

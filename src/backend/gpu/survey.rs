@@ -27,8 +27,9 @@ impl<G: CudaGpu> Context<G> {
         let (rows, table) = (features.rows(), self.view(features)?);
         ensure!(weights.is_none_or(|weights| weights.len() == rows), Data, "the weights and the rows differ in number");
         let sample = Sample::choose(rows, weights);
-        let mut summaries =
-            sample.summarise(&self.gather(features, &table, sample.rows.as_deref())?, schema, max_bin, threads);
+        let sampled = self.gather(features, sample.rows.as_deref())?;
+        let sampled = Matrix::row_major(self.read(&sampled, 0..sampled.len())?, features.columns())?;
+        let mut summaries = sample.summarise(&sampled, schema, max_bin, threads);
         if sample.is_partial {
             let weights = weights.map(|weights| self.array(weights)).transpose()?;
             let numeric = summaries.iter_mut().enumerate().filter_map(|(feature, summary)| match summary {
@@ -44,15 +45,16 @@ impl<G: CudaGpu> Context<G> {
         Ok(Cuts::from_summaries(summaries, &sample, max_bin))
     }
 
-    /// Copies the listed rows, or all, to the host.
-    fn gather(&self, features: &CudaArray, table: &Array<G, u8>, rows: Option<&[u32]>) -> Result<Matrix<'static>> {
+    /// Queues a copy of the listed rows, which are in range, or of all, as dense f32.
+    pub(crate) fn gather(&self, features: &CudaArray, rows: Option<&[u32]>) -> Result<Array<G, f32>> {
         let (count, columns) = (rows.map_or(features.rows(), <[u32]>::len), features.columns());
-        let (list, cells) = (rows.map(|rows| self.array(rows)).transpose()?, self.zeros::<f32>(count * columns)?);
-        let mut args = table_args(features, columns);
+        let (table, list) = (self.view::<u8>(features)?, rows.map(|rows| self.array(rows)).transpose()?);
+        let (cells, mut args) = (self.zeros(count * columns)?, table_args(features, columns));
         args.shard.rows = count as u32;
-        let bound = Bindings::new().with(Slot::Table, table).with(Slot::List, list.as_ref()).with(Slot::Output, &cells);
+        let bound =
+            Bindings::new().with(Slot::Table, &table).with(Slot::List, list.as_ref()).with(Slot::Output, &cells);
         self.launch(&GATHER_ROWS, cells.len().div_ceil(1024), &args, bound)?;
-        Matrix::row_major(self.read(&cells, 0..cells.len())?, columns)
+        Ok(cells)
     }
 
     /// One pass over every row, for features among which those with few values come first. A new value can hide

@@ -178,8 +178,11 @@ impl WebGpu {
             let module = state.modules.entry(kernel.stage.name).or_insert_with(|| {
                 let group = 1 << (self.limits.shared_bytes / COLUMN_BYTES).min(16).ilog2();
                 let source = wgpu::ShaderSource::Wgsl(kernel.stage.wgsl(group).into());
-                self.device
-                    .create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(kernel.stage.name), source })
+                let module = wgpu::ShaderModuleDescriptor { label: Some(kernel.stage.name), source };
+                let checks =
+                    wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+                // SAFETY: every loop of ours ends. A counter in each would keep drivers from unrolling the inner ones.
+                unsafe { self.device.create_shader_module_trusted(module, checks) }
             });
             let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
                 binding,

@@ -55,7 +55,7 @@ impl<G: Gpu> DeviceWorkspace<G> {
 
     /// Every call ends with this, since the next may come from another thread.
     fn finish(&self) -> Result<()> {
-        self.context.gpu().wait()
+        self.context.wait()
     }
 
     fn page_nodes(&self) -> usize {
@@ -105,7 +105,8 @@ impl<G: Gpu> DeviceWorkspace<G> {
 impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
     fn load_rows(&mut self, rows: LossRows) -> Result<()> {
         let place = |&Binned { shard, .. }: &Binned<G>| {
-            Labelled::new(&self.context, shard, &rows.margins()[shard.range()], rows.labels(), rows.weights())
+            let labelled = Labelled::new(&self.context, shard, rows.labels(), rows.weights())?;
+            self.context.write(&labelled.margins, 0, &rows.margins()[shard.range()]).map(|()| labelled)
         };
         self.labelled = self.shards.iter().map(place).collect::<Result<_>>()?;
         self.finish()
