@@ -245,12 +245,20 @@ impl Model {
 
     /// Each row's margin: what plain XGBoost gives with `output_margin`.
     pub fn margins(&self, features: &Features) -> Result<Vec<f32>> {
-        let mut margins = vec![self.base_margin; features.rows()];
-        match &self.predictor {
-            Predictor::Trees(forest) => forest.add_margins(features, &mut margins, self.threads)?,
-            Predictor::Linear(linear) => linear.add_margins(features, &mut margins, self.threads)?,
-        }
+        let mut margins = vec![0.0; features.rows()];
+        self.write_margins(features, &mut margins, self.threads)?;
         Ok(margins)
+    }
+
+    /// [`margins`](Self::margins) into the caller's memory, on these threads.
+    pub fn write_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
+        let (rows, outputs) = (features.rows(), margins.len());
+        ensure!(rows == outputs, Data, "the lengths differ: {rows} rows, {outputs} outputs");
+        margins.fill(self.base_margin);
+        match &self.predictor {
+            Predictor::Trees(forest) => forest.add_margins(features, margins, threads),
+            Predictor::Linear(linear) => linear.add_margins(features, margins, threads),
+        }
     }
 
     /// Each row's probability of the positive class, with the focal distortion undone.

@@ -1,0 +1,20 @@
+"""The `focalboost` command."""
+
+import os
+import signal
+import sys
+
+from focalboost import _core
+from focalboost._xgboost import library_path
+
+
+def main() -> int:
+    # Python's own handler would run only once the command had returned.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if path := library_path():
+        os.environ.setdefault(_core.LIBRARY_VARIABLE, path)
+    return _core.run(sys.argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""The core's metrics on arrays, and metrics of the user's own."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from focalboost import _core
+from focalboost._arrays import floats, optional_floats
+
+
+def score(metric: str, label: Any, probability: Any, weight: Any = None, threshold: float | None = None) -> float:
+    """A metric by its name. Rows are called positive from `threshold` on, or without one, above one half."""
+    return _core.score(metric, *_rows(label, probability, weight), threshold)
+
+
+def choose_threshold(goal: str, label: Any, probability: Any, weight: Any = None) -> float | None:
+    """The best threshold for "f1", "mcc", "cost:RATIO" or "precision:LEAST"; None if none reaches that precision."""
+    return _core.choose_threshold(goal, *_rows(label, probability, weight))
+
+
+def _rows(label: Any, probability: Any, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    return floats(label, "label"), floats(probability, "probability"), optional_floats(weight, "weight")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A function `(labels, probabilities)` for `eval_metric`, with its direction.
+
+    The labels are 0 and 1. Where the evaluation set has weights, it also receives `sample_weight`.
+    """
+
+    function: Callable[..., float]
+    higher_is_better: bool
+
+
+EvalMetric = str | Metric | Callable[..., float]
+
+
+def scorers(
+    metrics: EvalMetric | Sequence[EvalMetric] | None, eval_sets: Sequence[_core.Examples], *, stops_early: bool
+) -> list[_core.Scorer]:
+    """`eval_metric` for the core."""
+    listed = [] if metrics is None else list(metrics) if isinstance(metrics, list | tuple) else [metrics]
+    found: list[_core.Scorer] = []
+    names: list[str] = []
+    for position, metric in enumerate(listed, 1):
+        if isinstance(metric, str):
+            found.append(metric)
+            names.append(metric)
+            continue
+        function = metric.function if isinstance(metric, Metric) else metric
+        if not callable(function):
+            raise ValueError(f"eval_metric cannot be {metric!r}: give names, functions or focalboost.Metric")
+        name = getattr(function, "__name__", type(function).__name__)
+        is_watched = stops_early and position == len(listed)
+        higher = metric.higher_is_better if isinstance(metric, Metric) else _direction(name, warn=is_watched)
+        names.append(f"{name}_{position}" if name in names else name)
+        found.append((names[-1], higher, _on_sets(function, eval_sets)))
+    return found
+
+
+def _direction(name: str, *, warn: bool) -> bool:
+    """Whether higher is better, by scikit-learn's way of naming metrics; otherwise no, as in XGBoost."""
+    if name.endswith(("_loss", "_error")):
+        return False
+    if warn and not name.endswith("_score"):
+        advice = "pass focalboost.Metric(function, higher_is_better=...) to say which"
+        warnings.warn(f"early stopping takes a lower {name} to be better; {advice}", stacklevel=5)
+    return name.endswith("_score")
+
+
+def _on_sets(function: Callable[..., float], sets: Sequence[_core.Examples]) -> Callable[[int, np.ndarray], float]:
+    def on_set(index: int, probabilities: np.ndarray) -> float:
+        _, labels, weights = sets[index]
+        weighing = {} if weights is None else {"sample_weight": weights.copy()}
+        return float(function(labels.astype(int), probabilities, **weighing))
+
+    return on_set

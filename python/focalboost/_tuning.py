@@ -1,0 +1,213 @@
+"""A search for the loss and the tree parameters together, scored out of fold."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+from tqdm.auto import tqdm
+
+from focalboost import _core, _labels
+from focalboost._arrays import optional_floats, row_indices
+from focalboost._classifier import FocalBoostClassifier, core_params, seed
+from focalboost._features import Columns
+from focalboost._space import Space
+
+# The goal for which a metric's threshold is chosen, unless the user gives one.
+GOALS = {"f1": "f1", "mcc": "mcc", "accuracy": "cost:1", "error": "cost:1"}
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """The outcome of `tune`.
+
+    Attributes
+    ----------
+    best_estimator_ : The classifier of the best trial, fitted on all rows.
+    best_params_ : Its parameters: `FocalBoostClassifier(**best_params_)` fits the same model.
+    best_score_ : Its score out of fold. Being the best of many, that flatters: judge the model on other rows.
+    study : Optuna's record of every trial.
+    """
+
+    best_estimator_: FocalBoostClassifier
+    best_params_: dict[str, Any]
+    best_score_: float
+    study: optuna.Study
+    metric: str
+
+    def plot(self, parameter: str, ax: Any = None) -> Any:
+        """Draws each complete trial's score against a searched parameter, and returns the matplotlib axes."""
+        trials = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        values = [trial.params.get(parameter, trial.user_attrs["params"].get(parameter)) for trial in trials]
+        if not any(parameter in trial.params for trial in self.study.get_trials(deepcopy=False)):
+            searched = sorted({name for trial in trials for name in trial.params})
+            raise ValueError(f"no trial searched {parameter!r}; the parameters are {searched}")
+        points = [(value, trial.value) for value, trial in zip(values, trials, strict=True) if value is not None]
+        ax = ax or importlib.import_module("matplotlib.pyplot").subplots()[1]
+        ax.scatter([value for value, _ in points], [score for _, score in points])
+        is_log = any(getattr(trial.distributions.get(parameter), "log", False) for trial in trials)
+        ax.set(xlabel=parameter, ylabel=self.metric, **{"xscale": "log"} if is_log else {})
+        return ax
+
+
+def tune(
+    X: Any,
+    y: Any,
+    metric: str = "average_precision",
+    n_trials: int | None = 100,
+    timeout: float | None = None,
+    cv: Any = 5,
+    random_state: int | np.random.RandomState | None = 0,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    threshold: str | float | None = None,
+    engine: Literal["native", "xgboost"] = "native",
+    progress: bool = True,
+    **fixed: Any,
+) -> TuneResult:
+    """Searches with Optuna's TPE, starting from the defaults, and fits the best trial on all rows.
+
+    Parameters
+    ----------
+    metric : Scored on the pooled predictions of all folds. "f1", "mcc" and "accuracy" are scored at a threshold that
+        the other folds chose, and the classifier keeps a threshold for them.
+    n_trials, timeout : The search ends at whichever comes first. `timeout` is in seconds, and covers the last fit too.
+    cv : A number of stratified folds, a scikit-learn splitter, or pairs of row indices to train on and to hold out.
+    groups : Each row's group. A group stays within one fold.
+    threshold : A probability, or "f1", "mcc", "cost:RATIO" or "precision:LEAST" to choose it out of fold.
+    engine : With "xgboost", the booster and the tree method are searched too.
+    fixed : Parameters of `FocalBoostClassifier` that are not to be searched.
+    """
+    start = time.monotonic()
+    _check_limits(n_trials, timeout)
+    metric, higher_is_better = _core.describe_metric(metric)
+    if metric == "loss":
+        raise ValueError("the metric cannot be the training loss, which differs from trial to trial: use logloss")
+    if unusable := {"eval_metric", "early_stopping_rounds"} & fixed.keys():
+        raise ValueError(f"tune takes no {unusable.pop()}: it scores by `metric`, and searches n_estimators")
+    fixed |= {"engine": engine, "random_state": seed(random_state)}
+    rule = GOALS.get(metric) if threshold is None else str(threshold)
+
+    columns, table = Columns.of(X)
+    labels, classes = _labels.encode(y)
+    weights = optional_floats(sample_weight, "sample_weight")
+    division = _division(cv, X, labels, groups, fixed["random_state"])
+    base = core_params(FocalBoostClassifier(**fixed))
+    folds = _core.Folds(base, columns.schema(classes), (table, labels, weights), division, metric, rule)
+    share = float(np.average(labels, weights=weights))
+    space = Space(fixed, (1 - share) / share, bool(columns.categories))
+
+    search = _Search(folds, space, higher_is_better, math.inf if timeout is None else start + timeout)
+    with tqdm(total=n_trials, desc="Tuning", unit="trial", disable=not progress) as bar:
+        while search.trials != n_trials and search.run_trial():
+            if search.best:
+                bar.set_postfix_str(f"best {metric} {search.best.score:.4f}", refresh=False)
+            bar.update()
+    if search.best is None:
+        warnings.warn("no trial ended within the timeout, so the classifier has the defaults", stacklevel=2)
+        params, score = fixed, math.nan
+    else:
+        params, score = search.best.params, search.best.score
+        if rule is not None:
+            params = params | {"threshold": search.best.candidate.threshold()}
+            if params["threshold"] is None:
+                raise ValueError(f"no threshold reaches {rule} on the held-out rows of the best trial")
+    classifier = FocalBoostClassifier(**params).fit(X, y, sample_weight)
+    return TuneResult(classifier, params, score, search.study, metric)
+
+
+def _check_limits(n_trials: int | None, timeout: float | None) -> None:
+    if n_trials is None and timeout is None:
+        raise ValueError("n_trials and timeout cannot both be None")
+    if n_trials is not None and not (isinstance(n_trials, int | np.integer) and n_trials >= 1):
+        raise ValueError(f"n_trials must be a whole number of at least 1, not {n_trials!r}")
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
+
+
+def _division(cv: Any, x: Any, labels: np.ndarray, groups: Any, random_state: int) -> _core.Division:
+    if isinstance(cv, int | np.integer):
+        if cv < 2:
+            raise ValueError(f"cv must be at least 2 folds, not {cv}")
+        codes = None if groups is None else row_indices(np.unique(groups, return_inverse=True)[1], "groups")
+        return int(cv), codes, random_state
+    splits = cv.split(x, labels, groups) if hasattr(cv, "get_n_splits") else cv
+    return [(row_indices(training, "cv"), row_indices(held_out, "cv")) for training, held_out in splits]
+
+
+@dataclass(frozen=True)
+class _Best:
+    params: dict[str, Any]
+    score: float
+    candidate: _core.Candidate
+    seconds_to_fit: float
+
+
+class _Search:
+    def __init__(self, folds: _core.Folds, space: Space, higher_is_better: bool, deadline: float) -> None:
+        self.folds, self.space, self.deadline = folds, space, deadline
+        self.sign = 1 if higher_is_better else -1
+        self.trials = 0
+        self.best: _Best | None = None
+        starts = space.starts()
+        # Optuna announces every new study.
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+        self.study = optuna.create_study(
+            direction="maximize" if higher_is_better else "minimize",
+            sampler=optuna.samplers.TPESampler(seed=space.fixed["random_state"] % 2**32),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
+        )
+        optuna.logging.set_verbosity(verbosity)
+        for params in starts:
+            self.study.enqueue_trial(params)
+
+    def _seconds_left(self) -> float:
+        return self.deadline - time.monotonic() - (self.best.seconds_to_fit if self.best else 0)
+
+    def run_trial(self) -> bool:
+        """Whether there was time for it."""
+        if self._seconds_left() <= 0:
+            return False
+        trial = self.study.ask()
+        params = self.space.suggest(trial)
+        trial.set_user_attr("params", params)
+        self.trials += 1
+        try:
+            self._score(trial, params)
+        except TimeoutError:
+            self.study.tell(trial, state=TrialState.PRUNED)
+            return False
+        except ValueError as error:
+            # Once a trial has shown that the data and the fixed parameters are sound, the fault is this trial's.
+            if self.best is None:
+                raise
+            trial.set_user_attr("error", str(error))
+            self.study.tell(trial, state=TrialState.FAIL)
+        return True
+
+    def _score(self, trial: optuna.Trial, params: dict[str, Any]) -> None:
+        start, count = time.monotonic(), len(self.folds)
+        candidate = _core.Candidate(self.folds, core_params(FocalBoostClassifier(**params)))
+        # Trials are compared after the same folds however many threads fit them, so no result depends on those.
+        for folds in (2**power for power in range(1, (count - 1).bit_length())):
+            so_far = candidate.score(folds, self._seconds_left())
+            # The first folds may hold no positive row.
+            if not math.isnan(so_far):
+                trial.report(so_far, folds)
+                if trial.should_prune():
+                    self.study.tell(trial, state=TrialState.PRUNED)
+                    return
+        score = candidate.score(count, self._seconds_left())
+        self.study.tell(trial, score)
+        if self.best is None or self.sign * score > self.sign * self.best.score:
+            # The last fit has more rows than a fold, and cannot run beside others.
+            self.best = _Best(params, score, candidate, 2 * (time.monotonic() - start) / count)

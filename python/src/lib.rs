@@ -1,0 +1,39 @@
+//! `focalboost._core`: the Rust core as the Python package sees it. Arguments arrive already converted.
+
+#![warn(clippy::undocumented_unsafe_blocks)]
+
+mod arrays;
+mod errors;
+mod folds;
+mod kernels;
+mod metrics;
+mod model;
+mod settings;
+mod train;
+
+#[pyo3::pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        arrays::CudaArray,
+        folds::{Candidate, Folds},
+        kernels::{Loss, devices, histogram},
+        metrics::{choose_threshold, describe_metric, score},
+        model::{Model, Output},
+        train::{Fit, fit},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const LIBRARY_VARIABLE: &str = focalboost::xgboost::LIBRARY_VARIABLE;
+
+    /// Runs the command line, and returns its exit status.
+    #[pyfunction]
+    fn run(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| focalboost::cli::run(arguments))
+    }
+}

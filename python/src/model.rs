@@ -1,0 +1,162 @@
+//! Trained models: prediction, files and pickling.
+
+use std::path::PathBuf;
+
+use focalboost::backend::gpu;
+use focalboost::{Backend, Error, Features, Result, Threads};
+use numpy::PyArray2;
+use numpy::prelude::*;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
+
+use crate::arrays::{CudaArray, Table, Vector, cells, filled, plain_matrix};
+use crate::errors::Outcome;
+use crate::settings::named;
+
+/// What a prediction gives.
+#[pyclass(frozen, from_py_object, module = "focalboost._core")]
+#[derive(Clone, Copy)]
+pub enum Output {
+    /// A vector of margins.
+    Margins,
+    /// A column of probabilities for each class.
+    Probabilities,
+    /// Each row's class, as 0 or 1.
+    Calls,
+}
+
+#[pyclass(frozen, module = "focalboost._core")]
+pub struct Model(pub focalboost::Model);
+
+impl Model {
+    fn output<'py>(
+        &self,
+        py: Python<'py>,
+        rows: usize,
+        output: Output,
+        threads: Threads,
+        write_margins: impl Fn(&mut [f32]) -> Result<()> + Sync,
+    ) -> Outcome<Bound<'py, PyAny>> {
+        // Handing the GIL over would take longer than one row does.
+        let run = |work: &mut (dyn FnMut() -> Result<()> + Send)| if rows == 1 { work() } else { py.detach(work) };
+        if let Output::Margins = output {
+            return Ok(filled(py, rows, |out| Ok(run(&mut || write_margins(out))?))?.into_any());
+        }
+        let both = filled(py, [rows, 2], |out| {
+            let (negative, positive) = out.split_at_mut(rows);
+            Ok(run(&mut || {
+                write_margins(negative)?;
+                Backend::cpu().with_threads(threads).probabilities(&self.0.loss(), negative, positive)?;
+                negative.iter_mut().zip(&*positive).for_each(|(negative, positive)| *negative = 1.0 - positive);
+                Ok(())
+            })?)
+        })?;
+        Ok(match output {
+            Output::Calls => {
+                let calls = cells(&both)?[rows..].iter().map(|&probability| self.0.is_positive(probability).into());
+                calls.collect::<Vec<isize>>().into_pyarray(py).into_any()
+            }
+            _ => both.into_any(),
+        })
+    }
+
+    fn of_features<'py>(
+        &self,
+        py: Python<'py>,
+        features: &Features,
+        output: Output,
+        threads: Threads,
+    ) -> Outcome<Bound<'py, PyAny>> {
+        self.output(py, features.rows(), output, threads, |out| self.0.write_margins(features, out, threads))
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn from_json(py: Python, json: &[u8]) -> Outcome<Self> {
+        Ok(Self(py.detach(|| focalboost::Model::from_json(json))?))
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> Outcome<Self> {
+        Ok(Self(py.detach(|| focalboost::Model::load(path))?))
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> Outcome<()> {
+        Ok(py.detach(|| self.0.save(path))?)
+    }
+
+    fn to_json<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &py.detach(|| self.0.to_json()))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
+        (py.get_type::<Self>(), (self.to_json(py),))
+    }
+
+    #[getter]
+    fn schema(&self) -> String {
+        serde_json::json!(self.0.schema()).to_string()
+    }
+
+    #[getter]
+    fn features(&self) -> usize {
+        self.0.features()
+    }
+
+    /// Its gamma and alpha.
+    #[getter]
+    fn loss(&self) -> (f64, f64) {
+        (self.0.loss().focal_gamma(), self.0.loss().imbalance_alpha())
+    }
+
+    #[getter]
+    fn threshold(&self) -> Option<f64> {
+        self.0.threshold()
+    }
+
+    fn with_threshold(&self, threshold: Option<f64>) -> Outcome<Self> {
+        let mut model = self.0.clone();
+        model.set_threshold(threshold)?;
+        Ok(Self(model))
+    }
+
+    fn importances<'py>(&self, py: Python<'py>, kind: &str) -> Outcome<Vector<'py, f64>> {
+        Ok(self.0.importances(named("importance_type", kind)?).into_pyarray(py))
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        table: Table<'py>,
+        output: Output,
+        n_jobs: Option<i32>,
+    ) -> Outcome<Bound<'py, PyAny>> {
+        self.of_features(py, &table.features()?, output, Threads::from_jobs(n_jobs))
+    }
+
+    /// The same for an array that needs no conversion and draws no complaint. For anything else, none.
+    fn predict_plain<'py>(
+        &self,
+        array: &Bound<'py, PyAny>,
+        output: Output,
+        n_jobs: Option<i32>,
+    ) -> Outcome<Option<Bound<'py, PyAny>>> {
+        let (py, threads, columns) = (array.py(), Threads::from_jobs(n_jobs), self.0.features());
+        let one_row = array.cast_exact::<PyArray2<f32>>().ok().filter(|array| array.shape() == [1, columns]);
+        if let Some(row) = one_row.and_then(|array| cells(array).ok()) {
+            let write = |out: &mut [f32]| self.0.margin_of_row(row).map(|margin| out[0] = margin);
+            return self.output(py, 1, output, threads, write).map(Some);
+        }
+        let matrix = plain_matrix(array).and_then(Result::ok);
+        let matrix = matrix.filter(|matrix| matrix.rows() > 0 && matrix.columns() == columns);
+        matrix.map(|matrix| self.of_features(py, &matrix.into(), output, threads)).transpose()
+    }
+
+    fn cuda_margins(&self, py: Python, features: &CudaArray, out: &CudaArray) -> Outcome<()> {
+        let linear = || Error::Data("a linear model takes features in host memory".into());
+        let forest = self.0.forest().ok_or_else(linear)?;
+        Ok(py.detach(|| gpu::margins_in_place(forest, self.0.base_margin(), &features.array, &out.array))?)
+    }
+}

@@ -1,0 +1,94 @@
+//! A fit with the GIL released. It is taken again only for callbacks and to look for Ctrl-C.
+
+use std::time::{Duration, Instant};
+
+use focalboost::Trainer;
+use focalboost::metrics::{Metric, Predictions};
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::Examples;
+use crate::errors::{Outcome, carry};
+use crate::model::Model;
+use crate::settings;
+
+/// How often Ctrl-C is looked for. Where other threads want the GIL, taking it after every short round would cost more
+/// than the rounds.
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(FromPyObject)]
+pub enum Scorer {
+    BuiltIn(String),
+    /// A name, whether higher is better, and a function of the evaluation set's position and its probabilities.
+    Own(String, bool, Py<PyAny>),
+}
+
+#[pyclass(frozen, get_all, module = "focalboost._core")]
+pub struct Fit {
+    model: Py<Model>,
+    /// The set, the metric and its values.
+    history: Vec<(String, String, Vec<f64>)>,
+    best_round: Option<usize>,
+    device: String,
+    warnings: Vec<String>,
+}
+
+/// Trains a model. `on_round` receives the latest value of the last metric, if there is one.
+#[pyfunction]
+pub fn fit(
+    params: &Bound<PyDict>,
+    schema: &str,
+    training: Examples,
+    eval_sets: Vec<Examples>,
+    scorers: Vec<Scorer>,
+    on_round: Option<Py<PyAny>>,
+) -> Outcome<Fit> {
+    let (py, params, schema) = (params.py(), settings::params(params)?, settings::schema(schema)?);
+    let data = training.dataset(&schema)?;
+    let eval_sets = eval_sets.iter().map(|set| set.dataset(&schema)).collect::<Outcome<Vec<_>>>()?;
+    let fit = py.detach(|| {
+        let mut trainer = Trainer::new(&params);
+        for (index, set) in eval_sets.iter().enumerate() {
+            trainer = trainer.eval_set(format!("validation_{index}"), set);
+        }
+        for scorer in &scorers {
+            trainer = match scorer {
+                Scorer::BuiltIn(name) => {
+                    let metric: Metric = name.parse()?;
+                    trainer.metric(name, metric.higher_is_better(), move |_, predictions| Ok(predictions.score(metric)))
+                }
+                Scorer::Own(name, higher_is_better, function) => {
+                    trainer
+                        .metric(name, *higher_is_better, move |set, predictions| own_score(function, set, predictions))
+                }
+            };
+        }
+        let mut looked = Instant::now();
+        let trainer = trainer.on_round(move |progress| {
+            if on_round.is_none() && looked.elapsed() < SIGNAL_INTERVAL {
+                return Ok(());
+            }
+            looked = Instant::now();
+            let latest = progress.history.last().and_then(|curve| curve.values.last());
+            Python::attach(|py| {
+                py.check_signals()?;
+                on_round.iter().try_for_each(|callback| callback.call1(py, (latest,)).map(drop))
+            })
+            .map_err(carry)
+        });
+        trainer.fit(&data)
+    })?;
+    Ok(Fit {
+        model: Py::new(py, Model(fit.model))?,
+        history: fit.history.into_iter().map(|curve| (curve.set, curve.metric, curve.values)).collect(),
+        best_round: fit.best_round,
+        device: fit.device.to_string(),
+        warnings: fit.warnings,
+    })
+}
+
+fn own_score(function: &Py<PyAny>, set: usize, predictions: &Predictions) -> focalboost::Result<f64> {
+    let probabilities = predictions.probabilities();
+    Python::attach(|py| function.call1(py, (set, PyArray1::from_slice(py, probabilities)))?.extract(py)).map_err(carry)
+}
