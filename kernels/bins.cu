@@ -28,7 +28,8 @@ KERNEL(THREADS) transpose_bins(Args args, const u32* __restrict__ tiles, u32* __
             #pragma unroll
             for (u32 byte = 0; byte < 4; byte++) {
                 u32 pick = byte | (4 + byte) << 4;
-                u32 turned = __byte_perm(__byte_perm(words[0], words[1], pick), __byte_perm(words[2], words[3], pick), 0x5410);
+                u32 low = __byte_perm(words[0], words[1], pick), high = __byte_perm(words[2], words[3], pick);
+                u32 turned = __byte_perm(low, high, 0x5410);
                 if (first + byte < args.shard.columns) by_column[((first + byte) * pitch + row) / 4] = turned;
             }
         }
@@ -43,7 +44,9 @@ KERNEL(THREADS) bin_values(Args args, const u8* __restrict__ table, const Lookup
         u32 lane = threadIdx.x % WARP, column = tile * TILE + lane;
         Lookup lookup = lookups[min(column, args.shard.columns - 1)];
         __syncthreads();
-        for (u32 at = threadIdx.x / WARP; at < BINS; at += WARPS) near[at][lane] = at < lookup.count ? cuts[lookup.first + at] : F32_MAX;
+        for (u32 at = threadIdx.x / WARP; at < BINS; at += WARPS) {
+            near[at][lane] = at < lookup.count ? cuts[lookup.first + at] : F32_MAX;
+        }
         __syncthreads();
         #pragma unroll 4
         for (u32 row = start + threadIdx.x / WARP; row < end; row += WARPS) {
@@ -60,7 +63,8 @@ KERNEL(THREADS) bin_values(Args args, const u8* __restrict__ table, const Lookup
 }
 
 // Copies the listed rows, or the first ones, into a dense f32 matrix.
-KERNEL(THREADS) gather_rows(Args args, const u8* __restrict__ table, const u32* __restrict__ list, float* __restrict__ output) {
+KERNEL(THREADS) gather_rows(Args args, const u8* __restrict__ table, const u32* __restrict__ list,
+                            float* __restrict__ output) {
     const u32 features = args.table.items;
     for (u64 at = thread_index(); at < u64(args.shard.rows) * features; at += thread_count()) {
         u32 row = at / features;

@@ -35,7 +35,10 @@ constexpr u32 UNIFORM = 1, GRADIENT_BASED = 2;
 constexpr u32 FROM_ROOT = 1, FROM_LAST_NODE = 2;
 
 struct LossArgs { float gamma, alpha; u32 exact, weighted; };
-struct Rules { float reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, least_gain; u32 spare; };
+struct Rules {
+    float reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, least_gain;
+    u32 spare;
+};
 struct Shard { u32 index, count, first_row, rows, pitch, columns, all_rows, listed; };
 struct Level { u32 depth, first_node, width, walk; };
 struct Batch { u32 first, nodes, first_slot, first_start, subtracts, parent_offset, apart, shared_bytes; };
@@ -127,5 +130,6 @@ __device__ inline u32 leaf_below(const Shard& shard, const Node* nodes, const u8
 // A cell of another library's array.
 __device__ inline float cell_at(const Table& layout, const u8* table, u32 row, u32 feature) {
     u64 at = row * layout.row_stride + feature * layout.column_stride;
-    return layout.is_f64 ? float(reinterpret_cast<const double*>(table)[at]) : reinterpret_cast<const float*>(table)[at];
+    if (layout.is_f64) return float(reinterpret_cast<const double*>(table)[at]);
+    return reinterpret_cast<const float*>(table)[at];
 }

@@ -10,7 +10,8 @@ struct Tails {
     __device__ explicit Tails(float margin) : size(fminf(fabsf(margin), MARGIN_LIMIT)), e(__expf(-size)) {
         // ln(1 + e) = 2 atanh(s), and s is at most 1/3.
         float half = __fdividef(1, 2 + e), s = e * half, z = s * s;
-        float series = 1 + z * (1.f / 3 + z * (1.f / 5 + z * (1.f / 7 + z * (1.f / 9 + z * (1.f / 11 + z * (1.f / 13))))));
+        float rest = 1.f / 7 + z * (1.f / 9 + z * (1.f / 11 + z * (1.f / 13)));
+        float series = 1 + z * (1.f / 3 + z * (1.f / 5 + z * rest));
         log_over_e = 2 * half * series;
         log = e * log_over_e;
     }
@@ -74,9 +75,12 @@ __device__ inline void map_rows(u32 rows, const float* margins, const float* lab
     bool aligned = (u64(margins) | u64(labels) | u64(weights) | u64(first) | u64(second)) % 16 == 0;
     u32 quads = aligned ? rows / 4 : 0;
     for (u32 at = thread_index(); at < quads; at += thread_count()) {
-        auto load = [at](const float* array) { return array ? reinterpret_cast<const float4*>(array)[at] : float4{1, 1, 1, 1}; };
+        auto load = [at](const float* array) {
+            return array ? reinterpret_cast<const float4*>(array)[at] : float4{1, 1, 1, 1};
+        };
         float4 m = load(margins), y = load(labels), w = load(weights);
-        float2 a = checked(m.x, y.x, w.x), b = checked(m.y, y.y, w.y), c = checked(m.z, y.z, w.z), d = checked(m.w, y.w, w.w);
+        float2 a = checked(m.x, y.x, w.x), b = checked(m.y, y.y, w.y);
+        float2 c = checked(m.z, y.z, w.z), d = checked(m.w, y.w, w.w);
         reinterpret_cast<float4*>(first)[at] = {a.x, b.x, c.x, d.x};
         if (second) reinterpret_cast<float4*>(second)[at] = {a.y, b.y, c.y, d.y};
     }
@@ -97,7 +101,9 @@ KERNEL(THREADS) loss_gradients(Args args, const float* margins, const float* lab
 KERNEL(THREADS) loss_values(Args args, const float* margins, const float* labels, const float* weights, float* output,
                             u32* invalid) {
     map_rows(args.shard.rows, margins, labels, weights, output, nullptr, invalid,
-             [&](float margin, float label, float weight) { return float2{value(args.loss, margin, label, weight), 0}; });
+             [&](float margin, float label, float weight) {
+                 return float2{value(args.loss, margin, label, weight), 0};
+             });
 }
 
 KERNEL(THREADS) loss_probabilities(Args args, const float* margins, float* output, u32* invalid) {

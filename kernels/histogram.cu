@@ -80,7 +80,8 @@ template <bool COUNTS_WRAPS> __device__ inline void add_rows(const Piece& piece,
                     int* counts = reinterpret_cast<int*>(table + SUM_BYTES) + bin * TILE + bank;
                     if (grad | hess) atomicAdd(counts, grad + hess * 65536);
                 } else if (piece.column_of(bank) < piece.width) {
-                    atomic_add(piece.sums + piece.column_of(bank) * BINS + bin, Sums{grad * (1ll << 32), hess * (1ll << 32)});
+                    Sums carried = {grad * (1ll << 32), hess * (1ll << 32)};
+                    atomic_add(piece.sums + piece.column_of(bank) * BINS + bin, carried);
                 }
             }
         }
@@ -111,7 +112,7 @@ __device__ inline void add_piece(const Piece& piece, u32 shared_bytes) {
     }
     u8* table = launch_shared();
     bool counts_wraps = shared_bytes >= SUM_BYTES + WRAP_BYTES;
-    for (u32 at = threadIdx.x; at < shared_bytes / 16; at += BUILDERS) reinterpret_cast<uint4*>(table)[at] = {0, 0, 0, 0};
+    for (u32 at = threadIdx.x; at < shared_bytes / 16; at += BUILDERS) reinterpret_cast<uint4*>(table)[at] = {};
     __syncthreads();
     if (counts_wraps) add_rows<true>(piece, table);
     else add_rows<false>(piece, table);
@@ -161,6 +162,7 @@ KERNEL(BINS) subtract_histograms(Args args, const Subtraction* subtractions, Sum
     for (u32 item = blockIdx.x; item < args.batch.nodes * columns; item += gridDim.x) {
         Subtraction slots = subtractions[item / columns];
         auto cell = [&](u32 slot) { return (u64(slot) * columns + item % columns) * BINS + threadIdx.x; };
-        if (slots.sibling != NONE) histograms[cell(slots.sibling)] = histograms[cell(slots.parent)] - children[cell(slots.child)];
+        if (slots.sibling == NONE) continue;
+        histograms[cell(slots.sibling)] = histograms[cell(slots.parent)] - children[cell(slots.child)];
     }
 }

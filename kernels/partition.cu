@@ -55,7 +55,8 @@ KERNEL(THREADS) route_rows(Args args, const Node* __restrict__ nodes, const u8* 
         #pragma unroll
         for (u32 item = 0; item < ITEMS; item++) {
             Fork fork = fork_at(nodes, parents[item]);
-            bins[item] = rows[item] == NONE || fork.left == 0 ? NONE : bin_at(args.shard, by_column, fork.column, rows[item]);
+            bool stays = rows[item] == NONE || fork.left == 0;
+            bins[item] = stays ? NONE : bin_at(args.shard, by_column, fork.column, rows[item]);
         }
         #pragma unroll
         for (u32 item = 0; item < ITEMS; item++) {

@@ -5,7 +5,7 @@
 
 constexpr u32 LANE_BINS = BINS / WARP;
 
-__device__ inline float2 to_real(Sums sums, float2 unit) { return {float(sums.grad) * unit.x, float(sums.hess) * unit.y}; }
+__device__ inline float2 to_real(Sums sums, float2 unit) { return {sums.grad * unit.x, sums.hess * unit.y}; }
 __device__ inline float2 unit_of(float2 scale) { return {1 / scale.x, 1 / scale.y}; }
 
 __device__ inline float weight_for(const Rules& rules, float2 sums) {
@@ -97,7 +97,7 @@ KERNEL(WARP) choose_splits(Args args, const Candidate* candidates, Node* nodes, 
     for (u32 item = blockIdx.x; item < count; item += gridDim.x) {
         const Candidate* own = candidates + u64(item) * columns;
         u64 most = 0;
-        for (u32 column = threadIdx.x; column < columns; column += WARP) most = max(most, merit(own[column].gain, column));
+        for (u32 at = threadIdx.x; at < columns; at += WARP) most = max(most, merit(own[at].gain, at));
         u32 column = ~u32(warp_max(most));
         if (threadIdx.x != 0) continue;
         Candidate best = own[column];

@@ -16,7 +16,8 @@ fn tails_of(margin: f32) -> Tails {
     // ln(1 + e) = 2 atanh(s), and s is at most 1/3. The built-in logarithm has only absolute accuracy near 1.
     let half = 1.0 / (2.0 + e);
     let z = (e * half) * (e * half);
-    let series = 1.0 + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * (1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z / 13.0)))));
+    let rest = 1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z / 13.0));
+    let series = 1.0 + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * rest));
     let log_over_e = 2.0 * half * series;
     return Tails(size, e, log_over_e, e * log_over_e);
 }

@@ -105,7 +105,8 @@ fn build_histograms(place: Place) {
             if skipped < count {
                 let first = start_of(node);
                 let slot = args.batch.first_slot + node;
-                add_piece(place.thread, slot, item % groups * GROUP, first + skipped, first + min(skipped + taken, count));
+                let end = first + min(skipped + taken, count);
+                add_piece(place.thread, slot, item % groups * GROUP, first + skipped, end);
             }
         }
     }

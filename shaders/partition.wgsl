@@ -24,7 +24,11 @@ fn clear_near_counts(thread: u32) {
 fn count_run(node: u32, run: u32) {
     if run == 0u { return; }
     let at = node - args.level.first_node;
-    if at < near_nodes() { atomicAdd(&near_counts[at], run); } else { atomicAdd(&counts[stretch_of(args.shard.index) + at], run); }
+    if at < near_nodes() {
+        atomicAdd(&near_counts[at], run);
+    } else {
+        atomicAdd(&counts[stretch_of(args.shard.index) + at], run);
+    }
 }
 
 // Sends each row from its node to that node's child, and counts the children's rows.
@@ -79,7 +83,8 @@ fn plan_lists(place: Place) {
             if args.batch.subtracts == 0u || own < other || (own == other && node % 2u == 0u) {
                 size = atomicLoad(&counts[stretch + node]);
             } else if place.block.x == 0u {
-                let sibling = select(NONE, args.batch.first_slot + node, node < atomicLoad(&tally.opened[args.level.depth]));
+                let exists = node < atomicLoad(&tally.opened[args.level.depth]);
+                let sibling = select(NONE, args.batch.first_slot + node, exists);
                 let parent = nodes[args.level.first_node + node].parent + args.batch.parent_offset;
                 subtractions[node / 2u] = Subtraction(sibling, parent, args.batch.first_slot + (node ^ 1u));
             }

@@ -18,7 +18,8 @@ fn chance_of(pair: vec2<f32>) -> f32 { return select(score(pair) / tally.certain
 
 // `at * all_rows / probes`, in two parts that fit 32 bits.
 fn stretch_start(at: u32) -> u32 {
-    return at * (args.shard.all_rows / args.draw.probes) + at * (args.shard.all_rows % args.draw.probes) / args.draw.probes;
+    let probes = args.draw.probes;
+    return at * (args.shard.all_rows / probes) + at * (args.shard.all_rows % probes) / probes;
 }
 
 // Gathers the scores of those rows of `sampling::probes` that are in this shard.

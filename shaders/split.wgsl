@@ -1,6 +1,6 @@
 // Finds each node's best split by the rules of src/backend/split.rs, and each leaf's value.
 //
-// A workgroup has 32 lanes. It searches one column of one node, eight bins to a lane, or chooses among a node's columns.
+// A workgroup of 32 lanes searches one column of one node, eight bins to a lane, or chooses among a node's columns.
 
 const LANES = 32u;
 const LANE_BINS = BINS / LANES;
@@ -18,7 +18,8 @@ fn unit_of(scale: vec2<f32>) -> vec2<f32> { return bitcast<vec2<f32>>(vec2(254u 
 
 fn weight_for(sums: vec2<f32>) -> f32 {
     if sums.y <= 0.0 { return 0.0; }
-    let weight = -(sums.x - clamp(sums.x, -args.rules.reg_alpha, args.rules.reg_alpha)) / (sums.y + args.rules.reg_lambda);
+    let shrunk = sums.x - clamp(sums.x, -args.rules.reg_alpha, args.rules.reg_alpha);
+    let weight = -shrunk / (sums.y + args.rules.reg_lambda);
     let most = args.rules.max_delta_step;
     return select(weight, clamp(weight, -most, most), most > 0.0);
 }

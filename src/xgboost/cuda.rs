@@ -1,7 +1,7 @@
 //! The round on CUDA, in which no margin, label or gradient leaves the device.
 //!
 //! XGBoost hands out a matrix's cached margins only on the host. So we keep the margins ourselves, and after each round
-//! have it predict in place, with those as the base and with the new trees alone. That needs the features on the device.
+//! have it predict in place, from those margins and with the new trees alone. That needs the features on the device.
 
 use super::handles::{DMatrix, Interface, Learner};
 use super::library::Library;

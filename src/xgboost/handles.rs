@@ -35,7 +35,9 @@ pub(super) struct Interface<'a> {
 impl<'a> Interface<'a> {
     fn new(address: u64, size: usize, shape: [usize; 2], strides: [usize; 2], is_cuda: bool) -> Result<Self> {
         let strides = strides.map(|stride| stride * size);
-        let mut fields = json!({"data": [address, true], "shape": shape, "strides": strides, "typestr": format!("<f{size}"), "version": 3});
+        let kind = format!("<f{size}");
+        let mut fields = json!({"data": [address, true], "shape": shape, "strides": strides, "typestr": kind});
+        fields["version"] = 3.into();
         if is_cuda {
             fields["stream"] = OWN_STREAM.into();
         }
@@ -257,7 +259,8 @@ impl Learner {
     ) -> Result<*const f32> {
         let Range { start, end } = rounds;
         let config = c_text(format!(
-            r#"{{"type": 1, "training": {training}, "iteration_begin": {start}, "iteration_end": {end}, "strict_shape": false, "missing": NaN, "cache_id": 0}}"#
+            r#"{{"type": 1, "training": {training}, "iteration_begin": {start}, "iteration_end": {end},
+                "strict_shape": false, "missing": NaN, "cache_id": 0}}"#
         ))?;
         let (mut shape, mut dimensions, mut margins) = (null(), 0, null());
         self.library.check(call(config.as_ptr(), &mut shape, &mut dimensions, &mut margins))?;

@@ -180,6 +180,7 @@ pub fn may_pass_2_to_the_32_cells<G: CudaGpu>(context: &Context<G>) {
     // Two rows that lie 16 GiB apart in untouched zeros. The far one is found only by a 64-bit index.
     const FAR: usize = (1 << 32) + 8;
     let cells = match context.zeros::<f32>(FAR + 1) {
+        // A small card, or a host that grants no memory on credit.
         Err(error @ focalboost::Error::OutOfMemory { .. }) => return crate::skip(&error),
         cells => cells.unwrap(),
     };

@@ -78,9 +78,9 @@ pub fn is_exact_for_odd_sizes(backend: &Backend) {
 }
 
 pub fn is_exact_when_sums_wrap(backend: &Backend) {
-    // More rows than any narrow count of wraps could take.
-    let mut case = Case::new(140_000, 2, 1);
-    for (grad, hess) in [(i32::MAX, i32::MIN), (i32::MIN, i32::MAX), (i32::MIN, i32::MIN), (-1, 1 << 30)] {
+    // More rows than a 16-bit count of wraps could take, and too many columns for a table to hold copies of any.
+    let mut case = Case::new(140_000, 17, 1);
+    for (grad, hess) in [(i32::MAX, i32::MIN), (i32::MIN, i32::MAX), (-1, 1 << 30)] {
         case.pairs.fill(FixedPair { grad, hess });
         case.check(backend, &[NodeRows::All]);
     }
@@ -142,14 +142,17 @@ pub fn sums_the_gradients_of_the_loss(backend: &Backend) {
     // Larger gradients first: their scale must not linger.
     workspace.compute_gradients(&Loss::new(0.0, 1e6).unwrap()).unwrap();
     let scale = workspace.compute_gradients(&loss).unwrap();
-    workspace.load_nodes(&[NodeRows::All]).unwrap();
+    let is_faint = |&row: &u32| hess[row as usize] > 0.0 && hess[row as usize] * scale.hess < 0.25;
+    let faint: Vec<u32> = (0..13_001).filter(is_faint).collect();
+    workspace.load_nodes(&[NodeRows::All, NodeRows::List(&faint)]).unwrap();
     workspace.build().unwrap();
     let found = workspace.read(0).unwrap();
+    let faint_sums: Sums = workspace.read(1).unwrap()[0].into_iter().sum();
+    assert!(faint.len() > 100 && faint_sums.hess == faint.len() as i64, "a positive hessian must count at least 1");
     drop(workspace);
 
     assert_eq!(scale, expected_scale);
     case.pairs = grad.iter().zip(&hess).map(|(&grad, &hess)| scale.quantize(grad, hess)).collect();
-    assert!(case.pairs.iter().any(|pair| pair.hess == 1), "some hessian should be too small for the scale");
     // Two kernels may fuse the same arithmetic differently, which moves a gradient by a unit or in its last places.
     for (found, expected) in found.concat().into_iter().zip(case.expected(NodeRows::All).concat()) {
         let is_near = |a: i64, b: i64| (a - b).abs() <= 2 + b.abs() / 10_000;

@@ -91,7 +91,8 @@ macro_rules! array_suites {
             run_on! {
                 $contexts;
                 arrays: get_the_loss_in_place, are_refused_if_they_do_not_fit, give_the_cuts_of_the_host,
-                    keep_rare_values, train_the_model_of_the_host, are_predicted_like_the_host, may_pass_2_to_the_32_cells;
+                    keep_rare_values, train_the_model_of_the_host, are_predicted_like_the_host,
+                    may_pass_2_to_the_32_cells;
             }
         }
     )+};

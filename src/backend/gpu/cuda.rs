@@ -85,7 +85,6 @@ unsafe impl<T> Sync for Handle<T> {}
 impl Handle<sys::CUcontext> {
     /// Makes this context current for the length of `work`.
     fn enter<R>(self, work: impl FnOnce() -> Result<R, DriverError>) -> Result<R> {
-        OWNER.check("CUDA")?;
         // SAFETY: the context is retained for the life of the process.
         unsafe { sys::cuCtxPushCurrent_v2(self.0) }.result().map_err(failed)?;
         let (outcome, mut popped) = (work(), std::ptr::null_mut());
@@ -103,7 +102,7 @@ pub(crate) struct Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let Some(context) = self.owner {
+        if let Some(context) = self.owner.filter(|_| OWNER.is_this_process()) {
             // SAFETY: the pointer came from `malloc_sync`, and after the wait no kernel uses it.
             let free = || api::ctx::synchronize().and_then(|()| unsafe { api::free_sync(self.pointer) });
             let _nobody_to_tell = context.enter(free);
@@ -121,7 +120,8 @@ pub(crate) struct Cuda {
     ordinal: usize,
     description: String,
     limits: Limits,
-    context: Handle<sys::CUcontext>,
+    device: sys::CUdevice,
+    context: OnceLock<Handle<sys::CUcontext>>,
     loaded: Mutex<Loaded>,
 }
 
@@ -158,10 +158,21 @@ impl Cuda {
             ordinal,
             description: format!("{name}, {processors} multiprocessors, compute capability {major}.{minor}"),
             limits: Limits { buffer_bytes: usize::MAX, blocks, histogram_blocks, shared_bytes },
-            // SAFETY: as above.
-            context: Handle(unsafe { api::primary_ctx::retain(device) }.map_err(failed)?),
+            device,
+            context: OnceLock::new(),
             loaded: Mutex::default(),
         })
+    }
+
+    /// A context takes time and device memory, so a device that is only listed gets none.
+    fn context(&self) -> Result<Handle<sys::CUcontext>> {
+        OWNER.check("CUDA")?;
+        if let Some(&context) = self.context.get() {
+            return Ok(context);
+        }
+        // SAFETY: the driver handed out the device. Two threads that meet here get the same context.
+        let context = unsafe { api::primary_ctx::retain(self.device) }.map_err(failed)?;
+        Ok(*self.context.get_or_init(|| Handle(context)))
     }
 
     /// Has the driver compile the kernel's stage on first use. The context is current.
@@ -192,9 +203,9 @@ impl Cuda {
 impl Context<Cuda> {
     /// Makes this the calling thread's device for good, for other libraries too.
     pub(crate) fn make_current(&self) -> Result<()> {
-        OWNER.check("CUDA")?;
+        let context = self.gpu().context()?;
         // SAFETY: the context is retained for the life of the process.
-        unsafe { api::ctx::set_current(self.gpu().context.0) }.map_err(failed)
+        unsafe { api::ctx::set_current(context.0) }.map_err(failed)
     }
 }
 
@@ -228,36 +239,36 @@ impl Gpu for Cuda {
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         // SAFETY: the memory is cleared before anything reads it.
-        let pointer = self.context.enter(|| match unsafe { api::malloc_sync(bytes) } {
+        let pointer = self.context()?.enter(|| match unsafe { api::malloc_sync(bytes) } {
             Err(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
             other => other.map(Some),
         })?;
         let pointer =
             pointer.ok_or_else(|| Error::OutOfMemory { place: self.device().to_string(), bytes: bytes as u64 })?;
-        let memory = Memory { pointer, owner: Some(self.context) };
+        let memory = Memory { pointer, owner: Some(self.context()?) };
         self.clear(&memory, 0..bytes).map(|()| memory)
     }
 
     fn upload(&self, to: &Memory, offset: usize, from: &[u8]) -> Result<()> {
         // SAFETY: `Context` checks the range, and `from` outlives the wait, which matters if it is page-locked.
-        self.context
+        self.context()?
             .enter(|| unsafe { api::memcpy_htod_async(to.pointer + offset as u64, from, STREAM) }.and(finish_stream()))
     }
 
     fn download(&self, from: &Memory, offset: usize, to: &mut [u8]) -> Result<()> {
         // SAFETY: as in `upload`.
-        self.context
+        self.context()?
             .enter(|| unsafe { api::memcpy_dtoh_async(to, from.pointer + offset as u64, STREAM) }.and(finish_stream()))
     }
 
     fn copy(&self, from: &Memory, to: &Memory, bytes: usize) -> Result<()> {
         // SAFETY: `Context` checks the sizes, and memory is freed only after a wait.
-        self.context.enter(|| unsafe { api::memcpy_dtod_async(to.pointer, from.pointer, bytes, STREAM) })
+        self.context()?.enter(|| unsafe { api::memcpy_dtod_async(to.pointer, from.pointer, bytes, STREAM) })
     }
 
     fn clear(&self, buffer: &Memory, range: Range<usize>) -> Result<()> {
         // SAFETY: as in `copy`.
-        self.context
+        self.context()?
             .enter(|| unsafe { api::memset_d8_async(buffer.pointer + range.start as u64, 0, range.len(), STREAM) })
     }
 
@@ -266,7 +277,7 @@ impl Gpu for Cuda {
             buffers.iter().map(|buffer| buffer.map_or(0, |buffer| buffer.pointer)).collect();
         let mut parameters = vec![std::ptr::from_ref(args).cast_mut().cast::<c_void>()];
         parameters.extend(pointers.iter().map(|pointer| std::ptr::from_ref(pointer).cast_mut().cast::<c_void>()));
-        self.context.enter(|| {
+        self.context()?.enter(|| {
             let (function, grid, block) =
                 (self.function(kernel, shared_bytes)?, (blocks, 1, 1), (kernel.threads, 1, 1));
             // SAFETY: the kernel takes `Args` and a pointer for each slot, which the driver copies before it returns.
@@ -275,7 +286,7 @@ impl Gpu for Cuda {
     }
 
     fn wait(&self) -> Result<()> {
-        self.context.enter(api::ctx::synchronize)
+        self.context()?.enter(api::ctx::synchronize)
     }
 }
 
@@ -292,7 +303,7 @@ impl CudaGpu for Cuda {
         if stream == OWN_STREAM {
             return Ok(());
         }
-        self.context.enter(|| {
+        self.context()?.enter(|| {
             let event = api::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
             let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
             // SAFETY: the caller vouches for the stream, and the driver keeps a destroyed event until it has happened.

@@ -109,7 +109,7 @@ pub fn probabilities_in_place(loss: &Loss, margins: &CudaArray, out: &CudaArray)
     holder([margins, out])?.probabilities_in_place(loss, margins, out)
 }
 
-/// Writes each row's margin: the base margin plus the forest's output. The features may be f32 or f64, with any strides.
+/// Writes the base margin plus the forest's output for each row. The features may be f32 or f64, with any strides.
 pub fn margins_in_place(forest: &Forest, base_margin: f32, features: &CudaArray, out: &CudaArray) -> Result<()> {
     holder([features, out])?.margins_in_place(forest, base_margin, features, out)
 }

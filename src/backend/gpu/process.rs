@@ -24,7 +24,8 @@ impl Owner {
         ensure!(
             self.is_this_process(),
             Device,
-            "{driver} cannot be used in a process forked from one that had used it: start workers with spawn or forkserver, or use the cpu device"
+            "{driver} cannot be used in a process forked from one that had used it: \
+             start workers with spawn or forkserver, or use the cpu device"
         );
         Ok(())
     }

@@ -61,7 +61,10 @@ template <class T> T shuffle(T own, unsigned source) {
 }
 
 template <class T> T __shfl_xor_sync(unsigned, T own, unsigned mask) { return shuffle(own, threadIdx.x ^ mask); }
-template <class T> T __shfl_up_sync(unsigned, T own, unsigned by) { return shuffle(own, threadIdx.x - (threadIdx.x % 32 >= by ? by : 0)); }
+
+template <class T> T __shfl_up_sync(unsigned, T own, unsigned by) {
+    return shuffle(own, threadIdx.x - (threadIdx.x % 32 >= by ? by : 0));
+}
 
 // Relaxed, as on the card: an atomic orders nothing else.
 template <class T> T atomicAdd(T* at, T more) { return __atomic_fetch_add(at, more, __ATOMIC_RELAXED); }

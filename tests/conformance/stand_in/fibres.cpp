@@ -96,7 +96,8 @@ extern "C" void launch(const char* name, unsigned blocks, unsigned threads, unsi
 // Guard bytes come before the memory, and a page that cannot be touched comes right after it.
 extern "C" unsigned char* allocate(size_t bytes) {
     size_t usable = usable_bytes(bytes);
-    void* map = mmap(nullptr, usable + page(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void* map = mmap(nullptr, usable + page(), PROT_READ | PROT_WRITE, flags, -1, 0);
     if (map == MAP_FAILED) return nullptr;
     unsigned char* end = static_cast<unsigned char*>(map) + usable;
     mprotect(end, page(), PROT_NONE);
