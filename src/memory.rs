@@ -78,6 +78,11 @@ pub(crate) fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
     items.try_reserve(more).map_err(|_| out_of_memory(items.len().saturating_add(more).saturating_mul(size_of::<T>())))
 }
 
+/// Refuses at once a job for which the system would not grant this many bytes.
+pub(crate) fn check_room(bytes: usize) -> Result<()> {
+    if bytes < 16 * HUGE { Ok(()) } else { MmapMut::map_anon(bytes).map(drop).map_err(|_| out_of_memory(bytes)) }
+}
+
 fn out_of_memory(bytes: usize) -> Error {
     Error::OutOfMemory { place: "the host".into(), bytes: bytes as u64 }
 }

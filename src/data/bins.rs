@@ -60,7 +60,12 @@ impl<'a> BinTiles<'a> {
     /// Rows of `columns` bins, one after another.
     pub fn row_major(bytes: &'a [u8], columns: usize) -> Result<Self> {
         check_shape(bytes.len() / columns.max(1), columns)?;
-        ensure!(bytes.len() % columns == 0, Data, "{} bins do not make whole rows of {columns} columns", bytes.len());
+        ensure!(
+            bytes.len().is_multiple_of(columns),
+            Data,
+            "{} bins do not make whole rows of {columns} columns",
+            bytes.len()
+        );
         Ok(Self { bytes, rows: bytes.len() / columns, columns, pitch: None })
     }
 

@@ -151,6 +151,8 @@ impl<'a> Dataset<'a> {
         if let Some((_, bins)) = cache().as_ref().filter(|(made_for, _)| *made_for == max_bin) {
             return Ok(bins.clone());
         }
+        // Two bytes a cell, and what a fit holds for each row and each feature.
+        crate::memory::check_room(2 * (matrix.rows() + 256) * (matrix.columns() + 16))?;
         let cuts = match &self.given_cuts {
             Some(cuts) => cuts.clone(),
             None => Cuts::find(matrix, self.weights(), &self.schema, max_bin, threads)?,

@@ -238,7 +238,7 @@ impl Model {
         crate::metrics::is_positive(probability, self.threshold())
     }
 
-    /// Sets the threads that prediction uses. By default there is one for each core.
+    /// Sets the threads that prediction uses. They are those of `n_jobs` after a fit, and all after loading.
     pub fn set_threads(&mut self, threads: Threads) {
         self.threads = threads;
     }

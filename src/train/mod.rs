@@ -199,7 +199,8 @@ impl<'a> Trainer<'a> {
             }
         }
 
-        let model = Model::from_training(booster.finish()?, loss, base_score, data.schema().clone())?;
+        let mut model = Model::from_training(booster.finish()?, loss, base_score, data.schema().clone())?;
+        model.set_threads(params.threads());
         let warnings = if model.is_constant() { vec![why_no_split(&setup)] } else { Vec::new() };
         Ok(Fit { model, history, best_round: best.map(|(round, _)| round), device: backend.device(), warnings })
     }

@@ -155,18 +155,18 @@ fn apply<S: Simd, F: Formula<N>, const N: usize>(simd: S, loss: &Loss, rows: Los
             let at = first + vector * lanes;
             let (margin, label) = (load(simd, rows.margins(), at), load(simd, rows.labels(), at));
             let weight = if let Some(weights) = rows.weights() { load(simd, weights, at) } else { one };
-            valid = valid & margin.simd_eq(margin) & weight.simd_ge(0.0) & weight.simd_le(MAX_WEIGHT);
+            valid &= margin.simd_eq(margin) & weight.simd_ge(0.0) & weight.simd_le(MAX_WEIGHT);
             let margin = margin.max(-F::MARGIN_LIMIT).min(F::MARGIN_LIMIT);
             let is_positive = label.simd_eq(1.0);
             let outputs = if (is_positive | label.simd_eq(0.0)).all_true() {
                 let (sign, share) = (is_positive.select(one, -one), is_positive.select(one * constants.alpha, one));
                 F::of(&constants, tails.term(simd, &constants, margin * sign), sign, share)
             } else {
-                valid = valid & label.simd_ge(0.0) & label.simd_le(1.0);
+                valid &= label.simd_ge(0.0) & label.simd_le(1.0);
                 let mut sums = F::of(&constants, tails.term(simd, &constants, margin), one, label * constants.alpha);
                 let negative = F::of(&constants, tails.term(simd, &constants, -margin), -one, one - label);
                 for part in 0..N {
-                    sums[part] = sums[part] + negative[part];
+                    sums[part] += negative[part];
                 }
                 sums
             };
@@ -199,7 +199,7 @@ fn probabilities_with<S: Simd>(simd: S, gamma: f32, margins: &[f32], out: &mut [
     let mut valid = one.simd_eq(one);
     for at in (0..margins.len()).step_by(S::f32s::LEN) {
         let margin = load(simd, margins, at);
-        valid = valid & margin.simd_eq(margin);
+        valid &= margin.simd_eq(margin);
         let size = margin.abs().min(MARGIN_LIMIT);
         let Tails { near, far, log } = Tails::new(simd, exp_of_negative(simd, -size));
         // The pulls of the class that the margin favours and of the other one, over their common factor.

@@ -87,8 +87,11 @@ impl<'a> CpuGrower<'a> {
     fn plan_columns(&mut self, columns: &[bool]) {
         let plan = |(tile, chosen): (usize, &[bool])| {
             let offsets = (0..chosen.len()).filter(|&offset| chosen[offset]);
-            let plan =
-                TilePlan::new(tile, offsets.map(|offset| (offset as u8, Some(self.usual[tile * TILE + offset]))));
+            let column = |offset: usize| {
+                let index = tile * TILE + offset;
+                (offset as u8, self.bins.cuts().columns()[index].candidates() as u8, Some(self.usual[index]))
+            };
+            let plan = TilePlan::new(tile, offsets.map(column));
             let groups = GroupColumns::of(&plan, self.bins.cuts().columns());
             (!groups.is_empty()).then_some((plan, groups))
         };
@@ -161,7 +164,7 @@ impl<'a> CpuGrower<'a> {
                 .from_rows
                 .then(|| builder.build(&partition.sets(member.node), member.sums, member.workers, self.job.threads));
             if let (Some(child), Some(parent), true) = (&built, &mut parent, members[members.len() - 1].may_split) {
-                histogram::subtract(self.cpu.level, parent, child);
+                histogram::subtract(self.cpu.level, plan, parent, child);
             }
             let Some(histogram) = built.or_else(|| parent.take()) else { continue };
             if member.may_split {

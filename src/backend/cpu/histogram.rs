@@ -1,7 +1,7 @@
 //! Gradient histograms, one tile of one node at a time.
 //!
 //! A core retires about one scattered store a cycle, so an update costs a cycle at best. Dense columns get there by
-//! taking eight at a time, whose sums fit the first-level cache, over blocks of rows that are copied together and fetched a block ahead.
+//! taking eight at a time, whose sums fit the first-level cache, over blocks of rows that are fetched a block ahead.
 //! Columns that mostly hold one bin skip that bin, whose sums then follow from the node's.
 
 use std::ops::Range;
@@ -85,10 +85,12 @@ impl Pool {
         Self { histograms: Spares::new(threads), scratch: Spares::new(threads) }
     }
 
-    fn zeroed(&self, groups: usize) -> Histogram {
+    fn zeroed(&self, plan: &TilePlan) -> Histogram {
         let mut histogram = self.histograms.take().unwrap_or_default();
-        histogram.resize_with(groups, bytemuck::Zeroable::zeroed);
-        bytemuck::fill_zeroes(&mut histogram);
+        histogram.resize_with(plan.groups(), bytemuck::Zeroable::zeroed);
+        for (at, group) in histogram.iter_mut().enumerate() {
+            plan.bins(at).into_iter().for_each(|bins| bytemuck::fill_zeroes(&mut group[bins]));
+        }
         histogram
     }
 
@@ -119,21 +121,21 @@ impl Builder<'_> {
                 let mut waiting = done.lock().unwrap_or_else(PoisonError::into_inner);
                 let Some(other) = waiting.take() else { break *waiting = Some(own) };
                 drop(waiting);
-                dispatch!(self.level, simd => combine::<_, false>(simd, &mut own, &other));
+                dispatch!(self.level, simd => combine::<_, false>(simd, self.plan, &mut own, &other));
                 self.pool.give(other);
             }
         });
         let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
         for slot in self.plan.dense..self.plan.offsets.len() {
             let (group, lane) = (&mut histogram[slot / LANES], slot % LANES);
-            let others: Sums = group.iter().map(|bin| bin.0[lane]).sum();
+            let others: Sums = self.plan.bins(slot / LANES).into_iter().flatten().map(|bin| group[bin].0[lane]).sum();
             group[usize::from(self.plan.usual[slot])].0[lane] = total - others;
         }
         histogram
     }
 
     fn add_sets<'s>(&self, sets: impl Iterator<Item = &'s RowSet<'s>>) -> Histogram {
-        let mut histogram = self.pool.zeroed(self.plan.groups());
+        let mut histogram = self.pool.zeroed(self.plan);
         let (mut rows, mut copy) = self.pool.scratch.take().unwrap_or_else(|| (Vec::new(), bytemuck::zeroed_box()));
         for set in sets {
             match set {
@@ -288,15 +290,20 @@ fn widen<S: Simd>(simd: S, pair: &FixedPair) -> i64x2<S> {
 }
 
 /// Takes a child's histogram from its parent's, which becomes the sibling's.
-pub(super) fn subtract(level: Level, parent: &mut [Group], child: &[Group]) {
-    dispatch!(level, simd => combine::<_, true>(simd, parent, child));
+pub(super) fn subtract(level: Level, plan: &TilePlan, parent: &mut [Group], child: &[Group]) {
+    dispatch!(level, simd => combine::<_, true>(simd, plan, parent, child));
 }
 
 #[inline(always)]
-fn combine<S: Simd, const SUBTRACT: bool>(simd: S, into: &mut [Group], other: &[Group]) {
-    let (into, other): (&mut [[i64; 8]], &[[i64; 8]]) = (bytemuck::cast_slice_mut(into), bytemuck::cast_slice(other));
-    for (into, other) in into.iter_mut().zip(other) {
-        let (left, right) = (i64x8::load_array_ref(simd, into), i64x8::load_array_ref(simd, other));
-        if SUBTRACT { left - right } else { left + right }.store_array(into);
+fn combine<S: Simd, const SUBTRACT: bool>(simd: S, plan: &TilePlan, into: &mut [Group], other: &[Group]) {
+    for (at, (into, other)) in into.iter_mut().zip(other).enumerate() {
+        for bins in plan.bins(at) {
+            let (into, other): (&mut [[i64; 8]], &[[i64; 8]]) =
+                (bytemuck::cast_slice_mut(&mut into[bins.clone()]), bytemuck::cast_slice(&other[bins]));
+            for (into, other) in into.iter_mut().zip(other) {
+                let (left, right) = (i64x8::load_array_ref(simd, into), i64x8::load_array_ref(simd, other));
+                if SUBTRACT { left - right } else { left + right }.store_array(into);
+            }
+        }
     }
 }

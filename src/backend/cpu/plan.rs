@@ -1,8 +1,10 @@
 //! Which columns of a tile a histogram covers, and which of them skip their usual bin.
 
+use std::ops::Range;
+
 use super::histogram::LANES;
 use crate::data::TILE;
-use crate::data::cuts::BINS;
+use crate::data::cuts::{BINS, OTHER_BIN};
 use crate::random;
 
 /// Which columns of a tile are summed, and how.
@@ -17,6 +19,8 @@ pub(super) struct TilePlan {
     pub is_in_order: bool,
     /// The usual bin of each sparse column, by its place among the offsets.
     pub usual: [u8; TILE],
+    /// For each group, the bins from 0 that its columns can hold, apart from the last two.
+    low_bins: Vec<usize>,
 }
 
 /// A column's most frequent bin, and the share of rows that have another.
@@ -39,20 +43,24 @@ impl Usual {
 }
 
 impl TilePlan {
-    /// Plans the columns at the given positions. Those of unknown sparsity count as dense.
-    pub fn new(tile: usize, columns: impl Iterator<Item = (u8, Option<Usual>)>) -> Self {
+    /// Plans the columns at the given positions. Each comes with its highest threshold's or category's bin, and
+    /// counts as dense if its sparsity is unknown.
+    pub fn new(tile: usize, columns: impl Iterator<Item = (u8, u8, Option<Usual>)>) -> Self {
         // In cycles for each row: a listed update costs two, a dense one one, and listing a row's updates six.
         let saving = |usual: &Option<Usual>| usual.map_or(0.0, |usual| (1.0 - 2.0 * usual.others).max(0.0));
         let columns: Vec<_> = columns.collect();
-        let pays = columns.iter().map(|(_, usual)| saving(usual)).sum::<f32>() > 7.0;
-        let (sparse, dense): (Vec<_>, Vec<_>) = columns.into_iter().partition(|(_, usual)| pays && saving(usual) > 0.0);
+        let pays = columns.iter().map(|(.., usual)| saving(usual)).sum::<f32>() > 7.0;
+        let (sparse, dense): (Vec<_>, Vec<_>) =
+            columns.into_iter().partition(|(.., usual)| pays && saving(usual) > 0.0);
         let (mut order, mut usual, mut offsets) = ([0; TILE], [0; TILE], Vec::new());
-        for (slot, &(offset, column)) in dense.iter().chain(&sparse).enumerate() {
+        let mut low_bins = vec![0; (dense.len() + sparse.len()).div_ceil(LANES)];
+        for (slot, &(offset, highest, column)) in dense.iter().chain(&sparse).enumerate() {
             (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
             offsets.push(offset);
+            low_bins[slot / LANES] = low_bins[slot / LANES].max(usize::from(highest.min(OTHER_BIN - 1)) + 1);
         }
         let is_in_order = offsets.iter().zip(0..).all(|(&offset, slot)| offset == slot);
-        Self { tile, offsets, dense: dense.len(), order, is_in_order, usual }
+        Self { tile, offsets, dense: dense.len(), order, is_in_order, usual, low_bins }
     }
 
     pub fn has_sparse(&self) -> bool {
@@ -60,6 +68,11 @@ impl TilePlan {
     }
 
     pub fn groups(&self) -> usize {
-        self.offsets.len().div_ceil(LANES)
+        self.low_bins.len()
+    }
+
+    /// The bins of a group that are in use. The others are neither cleared nor read.
+    pub fn bins(&self, group: usize) -> [Range<usize>; 2] {
+        [0..self.low_bins[group], OTHER_BIN.into()..BINS]
     }
 }

@@ -175,7 +175,7 @@ impl Search {
                 let wins = merit.simd_gt(found[2]) | (merit.simd_eq(found[2]) & later_wins_ties);
                 (found[2], found[3]) = (found[2].max(merit), wins.select(bin, found[3]));
             }
-            bin = bin + 1.0;
+            bin += 1.0;
         }
         found
     }

@@ -28,7 +28,7 @@ pub(super) struct CpuWorkspace<'a> {
 
 impl<'a> CpuWorkspace<'a> {
     pub fn new(cpu: Cpu, bins: BinTiles<'a>, threads: Threads) -> Result<Self> {
-        let plan = |tile| TilePlan::new(tile, (0..bins.tile(tile).width as u8).map(|offset| (offset, None)));
+        let plan = |tile| TilePlan::new(tile, (0..bins.tile(tile).width as u8).map(|offset| (offset, u8::MAX, None)));
         Ok(Self {
             cpu,
             threads: threads.for_work(bins.rows() * bins.columns() / 2),
@@ -97,7 +97,12 @@ impl WorkspaceKernels for CpuWorkspace<'_> {
         let tiles = self.plans.len();
         for tile in 0..tiles {
             let mut sibling = std::mem::take(&mut self.histograms[parent * tiles + tile]);
-            histogram::subtract(self.cpu.level, &mut sibling, &self.histograms[child * tiles + tile]);
+            histogram::subtract(
+                self.cpu.level,
+                &self.plans[tile],
+                &mut sibling,
+                &self.histograms[child * tiles + tile],
+            );
             self.histograms[parent * tiles + tile] = sibling;
         }
         Ok(())
