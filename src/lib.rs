@@ -46,3 +46,8 @@ pub use loss::{Hessian, Loss, LossRows};
 pub use model::Model;
 pub use threads::Threads;
 pub use train::{Engine, Fit, Params, SamplingMethod, Trainer, train};
+
+/// Runs the manual's Rust examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
