@@ -160,6 +160,11 @@ impl<'a> Matrix<'a> {
                 return Matrix::sparse(own_starts, own_indices, own_values, self.columns);
             }
         }
+        self.dense_rows(rows, threads)
+    }
+
+    /// A dense copy of the given rows, which are in range.
+    pub(crate) fn dense_rows(&self, rows: &[u32], threads: Threads) -> Result<Matrix<'static>> {
         let mut cells: Vec<f32> = try_zeroed(rows.len() * self.columns)?;
         threads.for_work(cells.len()).map(cells.chunks_mut(256 * self.columns).zip(rows.chunks(256)), |(out, rows)| {
             for (out, &row) in out.chunks_mut(self.columns).zip(rows) {

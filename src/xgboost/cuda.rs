@@ -50,8 +50,8 @@ impl Table {
             let step = CONVERTED_CELLS.div_ceil(columns);
             for start in (0..rows).step_by(step) {
                 let part =
-                    matrix.select_rows(&(start as u32..rows.min(start + step) as u32).collect::<Vec<_>>(), threads)?;
-                context.write(&cells, start * columns, dense_rows(&part).expect("selected rows are dense"))?;
+                    matrix.dense_rows(&(start as u32..rows.min(start + step) as u32).collect::<Vec<_>>(), threads)?;
+                context.write(&cells, start * columns, dense_rows(&part).expect("the copy is dense"))?;
             }
         }
         Ok(Self { cells, columns })

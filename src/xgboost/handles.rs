@@ -91,7 +91,7 @@ impl DMatrix {
                 Layout::Strided { values: Values::F64(values), strides } => Interface::host(values, shape, *strides)?,
                 // Dense, because XGBoost would take a sparse matrix's zeros for missing values.
                 _ => {
-                    let dense = features.select_rows(&(0..shape[0] as u32).collect::<Vec<_>>(), source.threads)?;
+                    let dense = features.dense_rows(&(0..shape[0] as u32).collect::<Vec<_>>(), source.threads)?;
                     return Self::new(library, &Source { features: &dense.into(), ..*source }, max_bin);
                 }
             },
