@@ -262,7 +262,7 @@ def core_params(classifier: FocalBoostClassifier) -> dict[str, Any]:
 
 
 def seed(random_state: Any) -> Any:
-    """A seed drawn as scikit-learn draws it from None or a `RandomState`. Anything else is left for the core to check."""
+    """A seed drawn as scikit-learn draws it from None or a `RandomState`. The core checks anything else."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return check_random_state(random_state).randint(2**31 - 1)
     return random_state

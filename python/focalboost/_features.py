@@ -96,9 +96,7 @@ class Columns:
         if self.names is None or given == self.names:
             self._check_count(len(given))
             if self.names is None and labels != list(range(self.count)):
-                warnings.warn(
-                    "X has feature names, but the model has none, so they are taken by position", stacklevel=5
-                )
+                warnings.warn("X has feature names that the model lacks, so it is read by position", stacklevel=5)
             return list(range(self.count))
         position = {name: at for at, name in enumerate(given)}
         if absent := [name for name in self.names if name not in position]:

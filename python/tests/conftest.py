@@ -1,9 +1,13 @@
 import importlib.util
+import os
 from functools import partial
 
 import focalboost as fb
 import numpy as np
 import pytest
+
+# OpenMP's workers spin by default, which on a busy machine slows XGBoost's small fits many times over.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def generate(rows=600, features=6, positive_rate=0.15, seed=0):

@@ -87,10 +87,8 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
 
     @property
     def boosting_model(self) -> Any:
-        """The model as an `xgboost.Booster`."""
-        booster = self._fitted().get_booster()
-        booster.set_param("objective", "binary:logitraw")
-        return booster
+        """The model as an `xgboost.Booster`, which gives margins with `output_margin`."""
+        return self._fitted().get_booster()
 
     def predict(self, data_x: Any, y: Any = None) -> Any:
         """Each row's margin."""

@@ -1,0 +1,59 @@
+"""Signals, threads, forks, and the command's start."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+
+import focalboost as fb
+import pytest
+from conftest import generate
+from numpy.testing import assert_array_equal
+
+# Far more rounds than any test would wait for.
+ENDLESS = {"n_estimators": 1_000_000, "learning_rate": 1e-6, "max_depth": 2}
+
+
+@pytest.mark.parametrize("call", ["fit", "tune"])
+def test_ctrl_c_stops_the_work_while_another_thread_runs(engine, call):
+    """The timer's thread can raise the signal only if the GIL is released."""
+    x, y = generate(100_000)
+    fit, tune = fb.FocalBoostClassifier(engine=engine, **ENDLESS).fit, fb.tune
+    work = {"fit": lambda: fit(x, y), "tune": lambda: tune(x, y, engine=engine, progress=False, **ENDLESS)}[call]
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        work()
+
+
+def margins(engine):
+    x, y = generate(40_000)
+    return fb.FocalBoostClassifier(engine=engine, n_estimators=3, n_jobs=2).fit(x, y).decision_function(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_trains_after_its_parent_has(engine):
+    expected = margins(engine)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(margins, [engine]).get(120), expected)
+
+
+def test_ctrl_c_stops_the_command(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("a,label\n" + "".join(f"{row},{row % 7 == 0}\n" for row in range(100_000)))
+    train = ["train", file, "--model", tmp_path / "m.json", "--n-estimators", "1000000"]
+    with subprocess.Popen([sys.executable, "-m", "focalboost", *train], stderr=subprocess.PIPE) as process:
+        try:
+            assert b"rows" in process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            process.kill()
+
+
+def test_the_command_imports_nothing_heavy_and_passes_on_its_status():
+    run = subprocess.run([sys.executable, "-X", "importtime", "-m", "focalboost", "nonsense"], capture_output=True)
+    imported = {line.split(b"|")[-1].strip() for line in run.stderr.splitlines()}
+    assert run.returncode == 2
+    assert b"focalboost._core" in imported
+    assert imported.isdisjoint([b"numpy", b"sklearn", b"optuna", b"xgboost"])
