@@ -7,12 +7,13 @@ connect the client to their scheduler; for several GPUs, use dask-cuda's cluster
 from typing import Any
 
 import dask.array
-import focalboost as fb
 import numpy as np
 import xgboost.dask
 from dask.distributed import Client, LocalCluster
 from sklearn.datasets import make_classification
 from xgboost.collective import Config
+
+import focalboost as fb
 
 HOST = "127.0.0.1"
 TREES = {"max_depth": 4, "learning_rate": 0.3}

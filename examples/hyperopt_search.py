@@ -8,14 +8,14 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
-import focalboost as fb
 import hyperopt
 import numpy as np
+import xgboost
 from hyperopt import hp
 from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
 
-import xgboost
+import focalboost as fb
 
 WEIGHTED = {"focal_gamma": 0.0, "imbalance_alpha": hp.loguniform("imbalance_alpha", 0, np.log(20))}
 FOCAL = {"focal_gamma": hp.uniform("focal_gamma", 0.5, 4)}

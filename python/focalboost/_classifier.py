@@ -195,9 +195,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self._model, self._columns = model, columns
         self._takes_arrays = not (columns.is_named or columns.categories)
         self.classes_, self.n_features_in_ = classes, columns.count
-        vars(self).pop("feature_names_in_", None)
         if columns.is_named:
             self.feature_names_in_ = np.array(columns.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self._fitted()
 
     def _check_threshold(self) -> None:

@@ -134,7 +134,7 @@ def _unnamed(x: Any) -> tuple[_core.Table, int]:
             raise ValueError(f"X must have the shape (rows, features), not {tuple(x.shape)}")
         return _cuda.view(x), x.shape[1]
     if isinstance(x, np.ma.MaskedArray):
-        x = x.astype(np.float64).filled(np.nan)
+        x = np.ma.filled(x.astype(np.float64), np.nan)
     if not (type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in (np.float32, np.float64)):
         x = check_array(x, accept_sparse="csr", dtype=[np.float32, np.float64], ensure_all_finite=False, input_name="X")
     if sparse.issparse(x):

@@ -1,5 +1,6 @@
 """What `tune` searches, and where it starts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,21 +18,28 @@ LOGISTIC = {"focal_gamma": 0.0, "imbalance_alpha": 1.0}
 FOR_TREES = {"max_depth", "min_child_weight", "gamma", "max_delta_step", "max_bin", "tree_method"}
 FOR_TREES |= {"subsample", "sampling_method", "colsample_bytree"}
 
-DEFAULTS = {
-    "loss": "focal",
-    "focal_gamma": 2.0,
-    "n_estimators": 100,
-    "learning_rate": 0.1,
-    "max_depth": 6,
-    "min_child_weight": 1.0,
-    "reg_lambda": 1.0,
-    "max_delta_step": 0.0,
-    "subsample": 1.0,
-    "colsample_bytree": 1.0,
-    "booster": "gbtree",
-    "tree_method": "hist",
+# Each range, and whether it is searched on a log scale. Hessians under focal loss are small, so the regularisation that
+# suits them spans orders of magnitude.
+RANGES = {
+    "learning_rate": (0.03, 0.3, True),
+    "min_child_weight": (0.01, 5.0, True),
+    "reg_lambda": (0.1, 50.0, True),
+    "max_delta_step": (0.0, 5.0, False),
+    "subsample": (0.4, 1.0, False),
+    "colsample_bytree": (0.2, 1.0, False),
 }
-STARTS = [DEFAULTS]
+COUNTS = {"n_estimators": (40, 300), "max_depth": (2, 12)}
+FOCAL_GAMMAS = (0.5, 4.0, False)
+
+# The defaults, then settings that have often done better: a short search is little more than these.
+START_NAMES = [*LOGISTIC, *COUNTS, *RANGES]
+STARTS = [
+    (2.0, 1.0, 100, 6, 0.1, 1.0, 1.0, 0.0, 1.0, 1.0),
+    (2.0, 2.5, 80, 8, 0.15, 0.05, 3.0, 0.0, 0.7, 0.8),
+    (3.0, 5.0, 60, 5, 0.1, 0.5, 3.0, 0.0, 0.6, 0.7),
+    (0.0, 2.0, 80, 6, 0.15, 0.1, 5.0, 3.0, 0.7, 0.8),
+    (2.0, 1.0, 120, 11, 0.15, 0.03, 0.5, 0.0, 0.8, 0.9),
+]
 
 
 @dataclass(frozen=True)
@@ -44,40 +52,42 @@ class Space:
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         """The classifier's parameters for a trial."""
-        params = self._booster(trial)
-        is_linear = params.get("xgboost_params", {}).get("booster") == "gblinear"
-        # Hessians under focal loss are small, so the regularisation that suits them spans orders of magnitude.
-        ranges = {"learning_rate": (0.02, 0.4, True), "reg_lambda": (0.01, 30.0, True)}
-        counts = {"n_estimators": (30, 400)}
-        if not is_linear:
-            ranges |= {"min_child_weight": (0.001, 10.0, True), "max_delta_step": (0.0, 5.0, False)}
-            ranges |= {"subsample": (0.4, 1.0, False), "colsample_bytree": (0.1, 1.0, True)}
-            counts["max_depth"] = (2, 12)
+        params, ranges = self._booster(trial), dict(RANGES)
         if free := [name for name in LOGISTIC if not self._is_fixed(name)]:
             kinds = [kind for kind, names in LOSSES.items() if set(names) <= set(free)]
-            searched = LOSSES[trial.suggest_categorical("loss", kinds)]
-            losses = {"focal_gamma": (0.25, 4.0, False), "imbalance_alpha": (*self._alphas(), True)}
-            ranges |= {name: losses[name] for name in searched}
-            params |= LOGISTIC
+            alphas = (min(1.0, self.negatives_per_positive), max(5.0, min(30.0, self.negatives_per_positive)), True)
+            losses = {"focal_gamma": FOCAL_GAMMAS, "imbalance_alpha": alphas}
+            ranges |= {name: losses[name] for name in LOSSES[trial.suggest_categorical("loss", kinds)]}
+            params |= {name: LOGISTIC[name] for name in free}
+        unused = FOR_TREES if _booster_of(params) == "gblinear" else set()
         for name, (low, high, log) in ranges.items():
-            if not self._is_fixed(name):
+            if not (self._is_fixed(name) or name in unused):
                 params[name] = trial.suggest_float(name, low, high, log=log)
-        for name, (least, most) in counts.items():
-            if not self._is_fixed(name):
+        for name, (least, most) in COUNTS.items():
+            if not (self._is_fixed(name) or name in unused):
                 params[name] = trial.suggest_int(name, least, most, log=True)
-        return params | {name: value for name, value in self.fixed.items() if name != "xgboost_params"}
+        return self.fixed | params
 
-    def starts(self) -> list[dict[str, Any]]:
-        """The first trials: the defaults, then settings that have often done better."""
-        if self._is_fixed("focal_gamma"):
-            return [start | {"loss": "logistic"} for start in STARTS]
-        return STARTS
+    def starts(self) -> Iterator[dict[str, Any]]:
+        """The first trials."""
+        for values in STARTS:
+            start = dict(zip(START_NAMES, values, strict=True))
+            searched = tuple(name for name in LOGISTIC if start[name] != LOGISTIC[name] and not self._is_fixed(name))
+            loss = next(kind for kind, names in LOSSES.items() if names == searched)
+            yield start | {"loss": loss, "booster": "gbtree", "tree_method": "hist"}
+
+    def refined(self, params: dict[str, Any], factor: int) -> dict[str, Any]:
+        """The same path in `factor` times as many steps, which averages out the noise of sampling rows and columns."""
+        is_sampled = min(params.get("subsample", 1), params.get("colsample_bytree", 1)) < 1
+        is_free = not (self._is_fixed("n_estimators") or self._is_fixed("learning_rate"))
+        if not (is_sampled and is_free and _booster_of(params) == "gbtree"):
+            return params
+        rounds, rate = params["n_estimators"], params["learning_rate"]
+        return params | {"n_estimators": rounds * factor, "learning_rate": rate / factor}
 
     def _is_fixed(self, name: str) -> bool:
-        return name in self.fixed or name in (self.fixed.get("xgboost_params") or {})
-
-    def _alphas(self) -> tuple[float, float]:
-        return min(0.5, self.negatives_per_positive), max(2.0, self.negatives_per_positive)
+        own = self.fixed.get("xgboost_params") or {}
+        return name in self.fixed or name in own or {"learning_rate": "eta", "reg_lambda": "lambda"}.get(name) in own
 
     def _booster(self, trial: optuna.Trial) -> dict[str, Any]:
         own = dict(self.fixed.get("xgboost_params") or {})
@@ -92,3 +102,7 @@ class Space:
         if own["booster"] == "gblinear" or self._is_fixed("tree_method"):
             return {"xgboost_params": own}
         return {"xgboost_params": own, "tree_method": trial.suggest_categorical("tree_method", ["hist", "approx"])}
+
+
+def _booster_of(params: dict[str, Any]) -> str:
+    return (params.get("xgboost_params") or {}).get("booster", "gbtree")

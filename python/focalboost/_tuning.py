@@ -22,6 +22,8 @@ from focalboost._space import Space
 
 # The goal for which a metric's threshold is chosen, unless the user gives one.
 GOALS = {"f1": "f1", "mcc": "mcc", "accuracy": "cost:1", "error": "cost:1"}
+# The last fit takes up to this many times the rounds of the best trial, at a learning rate that much lower.
+REFINEMENT = 4
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class TuneResult:
 
     Attributes
     ----------
-    best_estimator_ : The classifier of the best trial, fitted on all rows.
+    best_estimator_ : The classifier of the best trial, fitted on all rows. If that trial samples rows or columns, it
+        takes up to four times the rounds at a learning rate that much lower, which gives a steadier model.
     best_params_ : Its parameters: `FocalBoostClassifier(**best_params_)` fits the same model.
-    best_score_ : Its score out of fold. Being the best of many, that flatters: judge the model on other rows.
+    best_score_ : The trial's score out of fold. Being the best of many, that flatters: judge the model on other rows.
     study : Optuna's record of every trial.
     """
 
@@ -115,7 +118,8 @@ def tune(
         warnings.warn("no trial ended within the timeout, so the classifier has the defaults", stacklevel=2)
         params, score = fixed, math.nan
     else:
-        params, score = search.best.params, search.best.score
+        time_for = (search.deadline - time.monotonic()) / search.best.seconds_to_fit
+        params, score = space.refined(search.best.params, round(np.clip(time_for, 1, REFINEMENT))), search.best.score
         if rule is not None:
             params = params | {"threshold": search.best.candidate.threshold()}
             if params["threshold"] is None:
@@ -155,28 +159,27 @@ class _Search:
     def __init__(self, folds: _core.Folds, space: Space, higher_is_better: bool, deadline: float) -> None:
         self.folds, self.space, self.deadline = folds, space, deadline
         self.sign = 1 if higher_is_better else -1
-        self.trials = 0
+        self.trials, self.starts = 0, space.starts()
         self.best: _Best | None = None
-        starts = space.starts()
         # Optuna announces every new study.
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
         self.study = optuna.create_study(
             direction="maximize" if higher_is_better else "minimize",
-            sampler=optuna.samplers.TPESampler(seed=space.fixed["random_state"] % 2**32),
+            sampler=optuna.samplers.TPESampler(n_startup_trials=8, seed=space.fixed["random_state"] % 2**32),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
         )
         optuna.logging.set_verbosity(verbosity)
-        for params in starts:
-            self.study.enqueue_trial(params)
 
     def _seconds_left(self) -> float:
-        return self.deadline - time.monotonic() - (self.best.seconds_to_fit if self.best else 0)
+        return self.deadline - time.monotonic() - (REFINEMENT * self.best.seconds_to_fit if self.best else 0)
 
     def run_trial(self) -> bool:
         """Whether there was time for it."""
         if self._seconds_left() <= 0:
             return False
+        if start := next(self.starts, None):
+            self.study.enqueue_trial(start)
         trial = self.study.ask()
         params = self.space.suggest(trial)
         trial.set_user_attr("params", params)
@@ -195,7 +198,7 @@ class _Search:
         return True
 
     def _score(self, trial: optuna.Trial, params: dict[str, Any]) -> None:
-        start, count = time.monotonic(), len(self.folds)
+        start, count = time.perf_counter(), len(self.folds)
         candidate = _core.Candidate(self.folds, core_params(FocalBoostClassifier(**params)))
         # Trials are compared after the same folds however many threads fit them, so no result depends on those.
         for folds in (2**power for power in range(1, (count - 1).bit_length())):
@@ -209,5 +212,5 @@ class _Search:
         score = candidate.score(count, self._seconds_left())
         self.study.tell(trial, score)
         if self.best is None or self.sign * score > self.sign * self.best.score:
-            # The last fit has more rows than a fold, and cannot run beside others.
-            self.best = _Best(params, score, candidate, 2 * (time.monotonic() - start) / count)
+            seconds_a_fold = (time.perf_counter() - start) / math.ceil(count / candidate.width)
+            self.best = _Best(params, score, candidate, seconds_a_fold * count / (count - 1))

@@ -83,12 +83,18 @@ impl Candidate {
         Ok(Self { folds, params, pooled: OutOfFold::default(), scored: 0, ahead: Vec::new() })
     }
 
+    /// How many folds are fitted at once.
+    #[getter]
+    fn width(&self) -> Outcome<usize> {
+        Ok(self.folds.get().folds.width(&self.params)?)
+    }
+
     /// The score over the first `count` folds, which grows from call to call. `TimeoutError` if `seconds` run out.
     fn score(&mut self, py: Python, count: usize, seconds: f64) -> Outcome<f64> {
         let Folds { folds, metric, rule } = self.folds.get();
         let fitted = self.scored + self.ahead.len();
         if count > fitted {
-            let next = fitted..count.next_multiple_of(folds.width(&self.params)?).min(folds.count());
+            let next = fitted..count.next_multiple_of(self.width()?).min(folds.count());
             self.ahead.extend(py.detach(|| watched(seconds, |on_round| folds.fit(next, &self.params, on_round)))?);
         }
         self.ahead.drain(..count - self.scored).for_each(|fit| self.pooled.push(fit));

@@ -2,9 +2,10 @@ import importlib.util
 import os
 from functools import partial
 
-import focalboost as fb
 import numpy as np
 import pytest
+
+import focalboost as fb
 
 # OpenMP's workers spin by default, which on a busy machine slows XGBoost's small fits many times over.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")

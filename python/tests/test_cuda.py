@@ -2,12 +2,13 @@
 
 import importlib
 
-import focalboost as fb
 import numpy as np
 import pytest
 from conftest import generate
-from focalboost import _cuda
 from numpy.testing import assert_allclose, assert_array_equal
+
+import focalboost as fb
+from focalboost import _cuda
 
 on_each_library = pytest.mark.parametrize("library", ["cupy", "torch"])
 

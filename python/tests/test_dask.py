@@ -2,13 +2,13 @@ import runpy
 from pathlib import Path
 from urllib.parse import urlparse
 
-import focalboost as fb
 import numpy as np
+import xgboost
 from conftest import generate
 from dask.distributed import Client
 from numpy.testing import assert_allclose
 
-import xgboost
+import focalboost as fb
 
 
 def test_two_workers_train_the_model_that_one_process_does():

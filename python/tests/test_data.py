@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import focalboost as fb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +10,8 @@ import pytest
 from conftest import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+
+import focalboost as fb
 
 NAMES = list("abcdef")
 

@@ -1,7 +1,8 @@
-import focalboost as fb
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import focalboost as fb
 
 
 @pytest.mark.parametrize("seed", range(8))

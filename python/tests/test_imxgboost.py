@@ -1,19 +1,19 @@
 import functools
 import pickle
 
-import focalboost as fb
 import numpy as np
 import pytest
+import xgboost
 from conftest import generate
-from focalboost.imxgboost import Focal_Binary_Loss, Weight_Binary_Cross_Entropy
-from focalboost.imxgboost.imbalance_xgb import imbalance_xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_validate
 
-import xgboost
+import focalboost as fb
+from focalboost.imxgboost import Focal_Binary_Loss, Weight_Binary_Cross_Entropy
+from focalboost.imxgboost.imbalance_xgb import imbalance_xgboost
 
 SCORES = {
     "accuracy": metrics.accuracy_score,

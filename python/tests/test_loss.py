@@ -1,16 +1,16 @@
 import copy
 import pickle
 
-import focalboost as fb
 import lightgbm
 import numpy as np
 import pytest
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
 from sklearn.metrics import roc_auc_score
 
-import xgboost
+import focalboost as fb
 
 TREES = {"max_depth": 3, "nthread": 1}
 DEVICES = [device.name for device in fb.devices()]

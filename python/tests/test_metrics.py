@@ -1,7 +1,8 @@
-import focalboost as fb
 import numpy as np
 import pytest
 from sklearn import metrics
+
+import focalboost as fb
 
 OF_PROBABILITIES = {
     "average_precision": metrics.average_precision_score,

@@ -7,19 +7,19 @@ import resource
 import subprocess
 import sys
 
-import focalboost as fb
 import joblib
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import shap
+import xgboost
 from conftest import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 
-import xgboost
+import focalboost as fb
 
 load = fb.FocalBoostClassifier.load_model
 

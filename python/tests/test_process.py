@@ -6,10 +6,11 @@ import subprocess
 import sys
 import threading
 
-import focalboost as fb
 import pytest
 from conftest import generate
 from numpy.testing import assert_array_equal
+
+import focalboost as fb
 
 # Far more rounds than any test would wait for.
 ENDLESS = {"n_estimators": 1_000_000, "learning_rate": 1e-6, "max_depth": 2}

@@ -1,4 +1,3 @@
-import focalboost as fb
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
@@ -7,6 +6,8 @@ from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+
+import focalboost as fb
 
 
 @pytest.mark.filterwarnings("ignore")

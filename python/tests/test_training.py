@@ -1,13 +1,13 @@
 """Parameters, evaluation and early stopping, on both engines."""
 
-import focalboost as fb
 import numpy as np
 import pytest
+import xgboost
 from conftest import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
-import xgboost
+import focalboost as fb
 
 
 def test_gamma_0_is_xgboosts_logistic(classifier):

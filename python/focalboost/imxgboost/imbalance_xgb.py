@@ -54,7 +54,7 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
         if self.early_stopping_rounds is not None and eval_set is None:
             warnings.warn("early stopping watches the training rows; pass eval_set to watch others", stacklevel=2)
             eval_set = [(data_x, data_y, sample_weight)]
-        params = self._loss_params() | {
+        params: dict[str, Any] = self._loss_params() | {
             "n_estimators": self.num_round,
             "learning_rate": self.eta,
             "early_stopping_rounds": self.early_stopping_rounds,
