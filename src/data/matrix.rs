@@ -160,29 +160,36 @@ impl<'a> Matrix<'a> {
                 return Matrix::sparse(own_starts, own_indices, own_values, self.columns);
             }
         }
-        self.dense_rows(rows, threads)
+        Matrix::row_major(self.copy_rows(rows.len(), |at| rows[at] as usize, threads)?, self.columns)
     }
 
-    /// A dense copy of the given rows, which are in range.
-    pub(crate) fn dense_rows(&self, rows: &[u32], threads: Threads) -> Result<Matrix<'static>> {
-        let mut cells: Vec<f32> = try_zeroed(rows.len() * self.columns)?;
-        threads.for_work(cells.len()).map(cells.chunks_mut(256 * self.columns).zip(rows.chunks(256)), |(out, rows)| {
-            for (out, &row) in out.chunks_mut(self.columns).zip(rows) {
-                self.read_row(row as usize, 0, out);
-            }
-        });
-        Matrix::row_major(cells, self.columns)
+    /// Consecutive rows as dense f32 values, one row after another.
+    pub(crate) fn dense_rows(&self, rows: Range<usize>, threads: Threads) -> Result<Vec<f32>> {
+        self.copy_rows(rows.len(), |at| rows.start + at, threads)
     }
 
-    /// Fills `out` with one row's values from column `first` on.
+    fn copy_rows(&self, count: usize, row: impl Fn(usize) -> usize + Sync, threads: Threads) -> Result<Vec<f32>> {
+        let mut cells: Vec<f32> = try_zeroed(count * self.columns)?;
+        threads.for_work(cells.len()).map(
+            (0..).step_by(256).zip(cells.chunks_mut(256 * self.columns)),
+            |(first, out)| {
+                (first..).zip(out.chunks_mut(self.columns)).for_each(|(at, out)| self.read_row(row(at), out));
+            },
+        );
+        Ok(cells)
+    }
+
+    /// Fills `out` with one row's values.
     #[inline]
-    pub(crate) fn read_row(&self, row: usize, first: usize, out: &mut [f32]) {
+    pub(crate) fn read_row(&self, row: usize, out: &mut [f32]) {
         match &self.layout {
-            Layout::Strided { values, strides } => values.read(row * strides[0] + first * strides[1], strides[1], out),
-            Layout::Columns(columns) => {
-                out.iter_mut().zip(&columns[first..]).for_each(|(to, from)| *to = from.get(row))
+            Layout::Strided { values, strides } => values.read(row * strides[0], strides[1], out),
+            Layout::Columns(columns) => out.iter_mut().zip(columns).for_each(|(to, from)| *to = from.get(row)),
+            Layout::Sparse { starts, indices, values } => {
+                out.fill(0.0);
+                (starts[row] as usize..starts[row + 1] as usize)
+                    .for_each(|at| out[indices[at] as usize] = values.get(at));
             }
-            Layout::Sparse { .. } => self.read_block(row..row + 1, first..first + out.len(), out, 1),
         }
     }
 

@@ -38,7 +38,7 @@ impl Linear {
             (threads.for_work(margins.len() * self.weights.len()), || vec![0.0; self.weights.len()]);
         let results = threads.map_with(margins.chunks_mut(ROWS).enumerate(), scratch, |row, (chunk, margins)| {
             margins.iter_mut().enumerate().try_for_each(|(at, margin)| {
-                matrix.read_row(chunk * ROWS + at, 0, row);
+                matrix.read_row(chunk * ROWS + at, row);
                 self.add_row(row, *margin).map(|sum| *margin = sum)
             })
         });

@@ -102,7 +102,7 @@ impl Walk {
                     (&values[first * stride..], *stride)
                 } else {
                     copy.resize(margins.len() * columns, 0.0);
-                    (first..).zip(copy.chunks_mut(columns)).for_each(|(row, out)| matrix.read_row(row, 0, out));
+                    (first..).zip(copy.chunks_mut(columns)).for_each(|(row, out)| matrix.read_row(row, out));
                     (&copy[..], columns)
                 };
             let row = |at: usize| &cells[at * stride..][..columns];

@@ -146,20 +146,23 @@ fn dense(reader: &dyn Reader, roles: &Roles, threads: Threads) -> Result<Example
 
     let mut schema = Schema { classes: classes.names.clone(), ..Schema::default() };
     let (mut features, mut positions) = (Vec::new(), Vec::new());
-    for (at, column) in columns.into_iter().enumerate() {
-        match column {
-            Column::Skipped => continue,
-            Column::Numbers(numbers) => features.push(numbers),
-            Column::Words(words) if wants[at] == Want::Either && is_identifier(&words) => {
-                reasons[at] = Some("text that hardly ever repeats");
-                continue;
-            }
+    let encoded =
+        threads.for_work(rows * columns.len()).map(columns.into_iter().zip(&wants), |(column, &want)| match column {
+            Column::Skipped => None,
+            Column::Numbers(numbers) => Some((numbers, None)),
+            Column::Words(words) if want == Want::Either && is_identifier(&words) => None,
             Column::Words(words) => {
                 let categories = words.categories();
-                features.push(words.encode(&categories).0);
-                schema.categories.insert(positions.len(), categories);
+                Some((words.encode(&categories).0, Some(categories)))
             }
-        }
+        });
+    for (at, column) in encoded.into_iter().enumerate() {
+        let Some((values, categories)) = column else {
+            reasons[at].get_or_insert("text that hardly ever repeats");
+            continue;
+        };
+        schema.categories.extend(categories.map(|categories| (positions.len(), categories)));
+        features.push(values);
         positions.push(at);
     }
     schema.feature_names = header.names.as_deref().map(|names| feature_names(names, &positions)).transpose()?;

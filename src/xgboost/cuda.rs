@@ -49,9 +49,7 @@ impl Table {
         } else {
             let step = CONVERTED_CELLS.div_ceil(columns);
             for start in (0..rows).step_by(step) {
-                let part =
-                    matrix.dense_rows(&(start as u32..rows.min(start + step) as u32).collect::<Vec<_>>(), threads)?;
-                context.write(&cells, start * columns, dense_rows(&part).expect("the copy is dense"))?;
+                context.write(&cells, start * columns, &matrix.dense_rows(start..rows.min(start + step), threads)?)?;
             }
         }
         Ok(Self { cells, columns })

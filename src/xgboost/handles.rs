@@ -11,7 +11,7 @@ use super::library::{Handle, Library};
 use crate::backend::gpu::cuda::OWN_STREAM;
 use crate::data::{CudaArray, Layout, Values};
 use crate::error::ensure;
-use crate::{Error, Features, Result, Schema, Threads};
+use crate::{Error, Features, Matrix, Result, Schema, Threads};
 
 /// Calls one of the library's functions, and returns its failure.
 macro_rules! call {
@@ -91,7 +91,7 @@ impl DMatrix {
                 Layout::Strided { values: Values::F64(values), strides } => Interface::host(values, shape, *strides)?,
                 // Dense, because XGBoost would take a sparse matrix's zeros for missing values.
                 _ => {
-                    let dense = features.dense_rows(&(0..shape[0] as u32).collect::<Vec<_>>(), source.threads)?;
+                    let dense = Matrix::row_major(features.dense_rows(0..shape[0], source.threads)?, shape[1])?;
                     return Self::new(library, &Source { features: &dense.into(), ..*source }, max_bin);
                 }
             },

@@ -177,7 +177,7 @@ fn name_infinite(features: &Features, training: &Dataset) -> Option<Error> {
     let Features::Host(features) = features else { return None };
     let mut values = vec![0.0; features.columns()];
     (0..features.rows()).find_map(|row| {
-        features.read_row(row, 0, &mut values);
+        features.read_row(row, &mut values);
         let name = training.schema().name(values.iter().position(|value| value.is_infinite())?);
         Some(Error::Data(format!(
             "feature {name} is infinite in row {row}. The XGBoost engine refuses that; the native engine takes it"

@@ -73,7 +73,7 @@ proptest! {
 #[test]
 fn every_layout_gives_the_same_model_and_margins() {
     let mut rows = Rows::new(700, 0.2, 0.1, 1);
-    rows.values.iter_mut().filter(|value| value.abs() < 0.6).for_each(|value| *value = 0.0);
+    rows.values.iter_mut().filter(|value| value.abs() < 1.2).for_each(|value| *value = 0.0);
     let values = &rows.values;
     let by_column: Vec<f32> = (0..9).flat_map(|column| values.iter().skip(column).step_by(9).copied()).collect();
     let wide: Vec<f64> = values.iter().map(|&value| value.into()).collect();
