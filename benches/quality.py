@@ -2,6 +2,7 @@
 
 Every contender gets the same stratified folds, and XGBoost gets our default rounds, depth and learning rate. A
 difference within twice its standard error over the folds is a tie. Folds share training rows, so that error is low.
+The search space was designed on ecoli, oil, ozone and mammography; the other sets had no say in it.
 """
 
 import argparse

@@ -64,6 +64,8 @@ class Loss:
 
     def __call__(self, margin: Any, data: Any) -> tuple[Any, Any]:
         """The objective of `xgboost.train`, `xgboost.cv`, `xgboost.dask.train` and `lightgbm.train`."""
+        if not hasattr(data, "get_label"):
+            raise TypeError("a Loss is called with a DMatrix or Dataset; a classifier takes loss.sklearn_objective")
         weight = data.get_weight()
         return self.sklearn_objective(data.get_label(), margin, weight if weight is not None and len(weight) else None)
 

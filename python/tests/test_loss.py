@@ -123,6 +123,11 @@ def test_xgboost_train_its_classifier_and_our_engine_agree(data):
     assert_allclose(theirs.predict(x, output_margin=True), ours.decision_function(x), atol=1e-5)
 
 
+def test_a_classifier_is_pointed_to_its_own_objective(data):
+    with pytest.raises(TypeError, match="sklearn_objective"):
+        xgboost.XGBClassifier(objective=fb.Loss()).fit(*data)
+
+
 def test_xgboost_cv(data):
     loss = fb.Loss()
     params = TREES | loss.xgboost_params(data[1])
