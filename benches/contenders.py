@@ -54,7 +54,9 @@ def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
     if focal:
         loss = importlib.import_module("focalboost").Loss()
         params |= loss.xgboost_params(task.y)
-    data = module.QuantileDMatrix(task.x, task.y, feature_types=task.kinds, enable_categorical=True, nthread=task.threads)
+    data = module.QuantileDMatrix(
+        task.x, task.y, feature_types=task.kinds, enable_categorical=True, nthread=task.threads
+    )
     booster = module.train(params, data, task.work.rounds, obj=loss)
     return Fitted(partial(booster.inplace_predict, predict_type="margin"))
 
@@ -64,13 +66,21 @@ def hessboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
     can_borrow = task.x.dtype == np.float32 and task.x.flags.c_contiguous
     data = module.DMatrix(task.x, task.y, feature_types=task.kinds, copy=not can_borrow)
     booster = module.train(task.xgboost_params | params, data, task.work.rounds)
-    return Fitted(partial(booster.predict, output_margin=True), lambda row: booster.predict_row(row[0], output_margin=True))
+    return Fitted(
+        partial(booster.predict, output_margin=True), lambda row: booster.predict_row(row[0], output_margin=True)
+    )
 
 
 def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
     """LightGBM or its fork Falcata, held to XGBoost's depth-wise tree and regularisation."""
     depth = task.work.max_depth
-    params |= {"max_depth": depth, "num_leaves": 2**depth, "min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 1, "lambda_l2": 1}
+    params |= {
+        "max_depth": depth,
+        "num_leaves": 2**depth,
+        "min_data_in_leaf": 0,
+        "min_sum_hessian_in_leaf": 1,
+        "lambda_l2": 1,
+    }
     params |= {"objective": "binary", "learning_rate": LEARNING_RATE, "device_type": task.device, "verbose": -1}
     data = module.Dataset(task.x, task.y, categorical_feature=task.work.categorical)
     booster = module.train(params | {"num_threads": task.threads}, data, task.work.rounds)

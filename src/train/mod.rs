@@ -1,18 +1,19 @@
-//! Training: the one round loop, with its evaluation and early stopping, over either engine.
+//! Training: the one round loop, over either engine.
 
+mod evaluation;
 mod native;
 mod params;
 pub mod sampling;
 
-use serde::{Deserialize, Serialize};
-
+pub use evaluation::Curve;
+use evaluation::{Evaluation, Scorer, Verdict};
 pub use native::grow_tree;
 pub use params::{Engine, MAX_BIN, MAX_DEPTH, Params, SamplingMethod};
 
 use crate::backend::{Work, gpu};
 use crate::error::ensure;
 use crate::loss::class_weights;
-use crate::metrics::{Metric, Predictions};
+use crate::metrics::Predictions;
 use crate::model::Document;
 use crate::{Backend, Dataset, Device, Features, Loss, Model, Result, xgboost};
 
@@ -34,17 +35,6 @@ pub(crate) struct Setup<'a> {
     pub loss: Loss,
     pub base_score: f32,
     pub backend: &'a Backend,
-}
-
-/// One metric on one evaluation set, round by round.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Curve {
-    /// The evaluation set's name.
-    pub set: String,
-    /// The metric's name.
-    pub metric: String,
-    /// Its value after each round.
-    pub values: Vec<f64>,
 }
 
 /// The state of a fit after a round.
@@ -71,14 +61,7 @@ pub struct Fit {
     pub warnings: Vec<String>,
 }
 
-type Score<'a> = Box<dyn FnMut(usize, &Predictions) -> Result<f64> + 'a>;
 type Observer<'a> = Box<dyn FnMut(Progress) -> Result<()> + 'a>;
-
-struct Scorer<'a> {
-    name: String,
-    higher_is_better: bool,
-    score: Score<'a>,
-}
 
 /// A fit with evaluation sets, metrics or a progress callback. Callbacks run on the calling thread.
 pub struct Trainer<'a> {
@@ -139,8 +122,8 @@ impl<'a> Trainer<'a> {
             }
             None => loss.base_score(data.labels(), data.weights())?,
         };
-        self.check_eval_sets(params, data)?;
-        let mut scorers = self.scorers(params)?;
+        let start = crate::loss::base_margin(base_score);
+        let mut evaluation = Evaluation::new(params, data, &self.eval_sets, self.own_metrics, start)?;
         let backend = self.backend.map_or_else(|| choose_backend(params, data), Ok)?.with_threads(params.threads());
         let sets: Vec<&Dataset> = self.eval_sets.iter().map(|(_, set)| *set).collect();
         let setup = Setup { params, data, eval_sets: &sets, loss, base_score, backend: &backend };
@@ -153,88 +136,29 @@ impl<'a> Trainer<'a> {
             Engine::Xgboost => xgboost::booster(&setup)?,
         };
 
-        let start = crate::loss::base_margin(base_score);
-        let mut margins: Vec<Vec<f32>> = sets.iter().map(|set| vec![start; set.labels().len()]).collect();
-        let curve =
-            |set: &String, scorer: &Scorer| Curve { set: set.clone(), metric: scorer.name.clone(), values: Vec::new() };
-        let mut history: Vec<Curve> =
-            self.eval_sets.iter().flat_map(|(set, _)| scorers.iter().map(move |scorer| curve(set, scorer))).collect();
-        let mut best: Option<(usize, f64)> = None;
         for round in 0..params.n_estimators {
-            booster.boost(round, &mut margins)?;
-            for (index, curves) in history.chunks_mut(scorers.len()).enumerate() {
-                let predictions = Predictions::from_margins(
-                    &margins[index],
-                    sets[index].labels(),
-                    sets[index].weights(),
-                    loss,
-                    params.threads(),
-                )?;
-                for (curve, scorer) in curves.iter_mut().zip(&mut scorers) {
-                    curve.values.push((scorer.score)(index, &predictions)?);
-                }
-            }
+            booster.boost(round, &mut evaluation.margins)?;
+            let verdict = evaluation.score(round, loss)?;
             if let Some(observer) = &mut self.observer {
-                observer(Progress { rounds: round + 1, history: &history })?;
+                observer(Progress { rounds: round + 1, history: &evaluation.history })?;
             }
-            if let (Some(patience), Some(curve), Some(scorer)) =
-                (params.early_stopping_rounds, history.last(), scorers.last())
-            {
-                let merit = if scorer.higher_is_better { curve.values[round] } else { -curve.values[round] };
-                ensure!(
-                    !merit.is_nan(),
-                    Data,
-                    "early stopping cannot watch {} on {}: it is NaN. Does that set hold both classes?",
-                    curve.metric,
-                    curve.set
-                );
-                match best {
-                    Some((best_round, most)) if merit <= most && round - best_round >= patience => break,
-                    Some((_, most)) if merit <= most => {}
-                    _ => {
-                        best = Some((round, merit));
-                        booster.mark_best()?;
-                    }
-                }
+            match verdict {
+                Verdict::Best => booster.mark_best()?,
+                Verdict::GoOn => {}
+                Verdict::Stop => break,
             }
         }
 
         let mut model = Model::from_training(booster.finish()?, loss, base_score, data.schema().clone())?;
         model.set_threads(params.threads());
         let warnings = if model.is_constant() { vec![why_no_split(&setup)] } else { Vec::new() };
-        Ok(Fit { model, history, best_round: best.map(|(round, _)| round), device: backend.device(), warnings })
-    }
-
-    fn check_eval_sets(&self, params: &Params, data: &Dataset) -> Result<()> {
-        let watched = params.early_stopping_rounds.is_none() || !self.eval_sets.is_empty();
-        ensure!(watched, Parameter, "early_stopping_rounds needs an eval_set to watch; no row is held out unasked");
-        for (name, set) in &self.eval_sets {
-            let (columns, expected) = (set.features().columns(), data.features().columns());
-            ensure!(
-                columns == expected,
-                Data,
-                "the evaluation set {name} has {columns} features, but the training data has {expected}"
-            );
-            let (schema, training) = (set.schema(), data.schema());
-            let same_names = schema.feature_names.is_none() || schema.feature_names == training.feature_names;
-            let same_categories = schema.categories.is_empty() || schema.categories == training.categories;
-            ensure!(
-                same_names && same_categories,
-                Data,
-                "the evaluation set {name} has other feature names or categories than the training data"
-            );
-        }
-        Ok(())
-    }
-
-    fn scorers(&mut self, params: &Params) -> Result<Vec<Scorer<'a>>> {
-        let fallback = (params.eval_metric.is_empty() && self.own_metrics.is_empty()).then(|| Metric::Loss.to_string());
-        let built_in = |name: &String| {
-            let metric: Metric = name.parse()?;
-            let score: Score = Box::new(move |_, predictions| Ok(predictions.score(metric)));
-            Ok(Scorer { name: name.clone(), higher_is_better: metric.higher_is_better(), score })
-        };
-        params.eval_metric.iter().chain(&fallback).map(built_in).chain(self.own_metrics.drain(..).map(Ok)).collect()
+        Ok(Fit {
+            model,
+            best_round: evaluation.best_round(),
+            history: evaluation.history,
+            device: backend.device(),
+            warnings,
+        })
     }
 }
 

@@ -181,7 +181,9 @@ pub fn may_pass_2_to_the_32_cells<G: CudaGpu>(context: &Context<G>) {
     const FAR: usize = (1 << 32) + 8;
     let cells = match context.zeros::<f32>(FAR + 1) {
         // A small card, or a host that grants no memory on credit.
-        Err(error @ focalboost::Error::OutOfMemory { .. }) => return crate::skip(&error),
+        Err(error @ focalboost::Error::OutOfMemory { .. }) if std::env::var_os("CI").is_none() => {
+            return crate::skip(&error);
+        }
         cells => cells.unwrap(),
     };
     context.write(&cells, FAR, &[1.0]).unwrap();

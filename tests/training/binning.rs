@@ -52,7 +52,7 @@ proptest! {
 
     #[test]
     fn both_copies_hold_the_count_of_thresholds(rows in 1..900_usize, columns in 1..70_usize, max_bin in 2..600_usize, seed: u32) {
-        let cell = |at: u32| if hash(!seed, at) % 9 == 0 { f32::NAN } else { (uniform(seed, at) * 700.0).round() - 350.0 };
+        let cell = |at: u32| if hash(!seed, at).is_multiple_of(9) { f32::NAN } else { (uniform(seed, at) * 700.0).round() - 350.0 };
         let values: Vec<f32> = (0..(rows * columns) as u32).map(cell).collect();
         let matrix = Matrix::row_major(&values, columns).unwrap();
         let cuts = Cuts::find(&matrix, None, &Schema::default(), max_bin, Threads::all()).unwrap();

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import pairwise
 
 import numpy as np
 import xgboost
@@ -19,7 +20,7 @@ else:
     params = question["params"]
     training = xgboost.QuantileDMatrix(features, max_bin=params["max_bin"], **rows, **columns)
     starts, cuts = training.get_quantile_cut()
-    answer["cuts"] = [cuts[start + 1 : end].tolist() for start, end in zip(starts[:-1], starts[1:], strict=True)]
+    answer["cuts"] = [cuts[start + 1 : end].tolist() for start, end in pairwise(starts)]
     booster = xgboost.train({"objective": "binary:logistic", **params}, training, question["rounds"])
 
 matrix = xgboost.DMatrix(features, **columns)
