@@ -33,8 +33,9 @@ def tables(rows: int) -> dict[str, pd.DataFrame]:
 
 def time_ours(command: str, path: Path, rows: int) -> float:
     start = time.perf_counter()
-    arguments = [command, "train", path, "--model", path.with_suffix(".json")]
+    arguments = [command, "train", str(path), "--model", str(path.with_suffix(".json"))]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
         summary = process.stderr.readline()
         seconds = time.perf_counter() - start
         process.kill()

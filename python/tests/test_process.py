@@ -16,6 +16,14 @@ import focalboost as fb
 ENDLESS = {"n_estimators": 1_000_000, "learning_rate": 1e-6, "max_depth": 2}
 
 
+@pytest.fixture(autouse=True)
+def _interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored, and their children inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("call", ["fit", "tune"])
 def test_ctrl_c_stops_the_work_while_another_thread_runs(engine, call):
     """The timer's thread can raise the signal only if the GIL is released."""
