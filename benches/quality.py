@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import real_data
 import workloads
-import xgboost
 from sklearn.datasets import make_classification
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import RepeatedStratifiedKFold
+from xgboost.sklearn import XGBClassifier
 
 import focalboost as fb
 
@@ -35,7 +35,7 @@ def scores(x: Any, y: np.ndarray, args: argparse.Namespace) -> np.ndarray:
     folds = RepeatedStratifiedKFold(n_splits=args.folds, n_repeats=args.repeats, random_state=args.seed)
     for training, test in folds.split(x, y):
         rows = (x.take(training, axis=0), y[training])
-        peer = xgboost.XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1, enable_categorical=True)
+        peer = XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1, enable_categorical=True)
         models: list[Any] = [peer.fit(*rows), fb.FocalBoostClassifier().fit(*rows)]
         if args.seconds and len(y) <= SMALL_ROWS:
             models.append(fb.tune(*rows, n_trials=None, timeout=args.seconds, progress=False).best_estimator_)
