@@ -10,6 +10,7 @@ import importlib.metadata
 import importlib.util
 import json
 import multiprocessing
+import os
 import re
 import time
 from collections.abc import Callable
@@ -58,6 +59,7 @@ def as_input(x: np.ndarray, work: Workload, package: str) -> Any:
 
 def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     contender = CONTENDERS[name]
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: work.threads])
     module = importlib.import_module(contender.package)
     (x, y), (test_x, test_y) = [(as_input(x, work, contender.package), y) for x, y in SETS.values()]
     # One round on a few rows loads the libraries and starts the device.

@@ -24,7 +24,7 @@ class Task:
 
     @property
     def threads(self) -> int:
-        return self.work.threads or len(os.sched_getaffinity(0))
+        return len(os.sched_getaffinity(0))
 
     @property
     def kinds(self) -> list[str] | None:

@@ -215,8 +215,9 @@ impl Forest {
         let sweep = (margins.len() >= sweep::LEAST_ROWS)
             .then(|| self.sweep.get_or_init(|| Sweep::new(self)).as_ref())
             .flatten();
-        let sweep = sweep.filter(|sweep| sweep.cycles_per_row() < walk.cycles_per_row());
-        let threads = threads.for_work(margins.len() * sweep.map_or(walk.cycles_per_row(), Sweep::cycles_per_row) / 3);
+        let rows = margins.len();
+        let sweep = sweep.filter(|sweep| sweep.cycles(rows) < walk.cycles(rows));
+        let threads = threads.for_work(sweep.map_or(walk.cycles(rows), |sweep| sweep.cycles(rows)) / 3);
         let length = margins.len().div_ceil(4 * threads.count()).clamp(1, 1 << 14).next_multiple_of(sweep::BLOCK);
         threads.map((0..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match sweep {
             Some(sweep) => sweep.add_margins(matrix, first, margins),

@@ -19,8 +19,8 @@ use crate::data::{Cuts, TILE};
 
 /// The rows that are swept together.
 pub(super) const BLOCK: usize = 512;
-/// Fewer rows than this are walked, since a block costs the same however few it holds.
-pub(super) const LEAST_ROWS: usize = 128;
+/// Fewer rows than this do not repay preparing a sweep.
+pub(super) const LEAST_ROWS: usize = 32;
 /// The trees whose leaf values are added in one pass.
 const TREES: usize = 4;
 /// The most leaves of a tree that is swept whole.
@@ -61,6 +61,7 @@ struct SweptTree {
 pub(super) struct Sweep {
     coders: Vec<Coder>,
     trees: Vec<SweptTree>,
+    cycles_per_block: usize,
     cycles_per_row: usize,
 }
 
@@ -175,7 +176,7 @@ impl SweptTree {
     fn finish(&self, bins: &[Column], reached: &Column, margins: &mut [f32]) {
         let mut nodes = reached.0.map(|exit| self.exits[usize::from(exit)]);
         for _ in 0..self.levels {
-            for (row, at) in nodes.iter_mut().enumerate() {
+            for (row, at) in nodes[..margins.len()].iter_mut().enumerate() {
                 // SAFETY: the exits and children are nodes of this tree, and the tests name columns of `bins`.
                 let (Test { shift, limit, .. }, left, bins) = unsafe {
                     let (test, left) = self.steps.get_unchecked(*at as usize);
@@ -193,14 +194,19 @@ impl Sweep {
     pub fn new(forest: &Forest) -> Option<Self> {
         let cuts = cuts_of(forest)?;
         let trees: Vec<_> = forest.trees().map(|nodes| SweptTree::new(forest, &cuts, nodes)).collect::<Option<_>>()?;
-        let (columns, in_trees) =
-            (cuts.columns().len(), trees.iter().map(|tree| tree.moves.len() / 32 + 1 + 2 * tree.levels));
-        let cycles_per_row = in_trees.sum::<usize>() + columns + forest.features().min(TILE * columns) / 2;
-        Some(Self { coders: cuts.columns().iter().map(Coder::new).collect(), trees, cycles_per_row })
+        let (columns, moves) = (cuts.columns().len(), trees.iter().map(|tree| tree.moves.len()).sum::<usize>());
+        let in_trees: usize = trees.iter().map(|tree| 1 + 3 * tree.levels).sum();
+        Some(Self {
+            coders: cuts.columns().iter().map(Coder::new).collect(),
+            trees,
+            cycles_per_block: 16 * moves + 100 * columns,
+            cycles_per_row: in_trees + columns + forest.features().min(TILE * columns) / 2,
+        })
     }
 
-    pub fn cycles_per_row(&self) -> usize {
-        self.cycles_per_row
+    /// About how long this many rows take.
+    pub fn cycles(&self, rows: usize) -> usize {
+        rows.div_ceil(BLOCK) * self.cycles_per_block + rows * self.cycles_per_row
     }
 
     /// Adds the trees' output for the rows from `first` on.

@@ -45,8 +45,9 @@ impl Walk {
         }
     }
 
-    pub fn cycles_per_row(&self) -> usize {
-        3 * self.levels
+    /// About how long this many rows take.
+    pub fn cycles(&self, rows: usize) -> usize {
+        3 * self.levels * rows
     }
 
     /// The values of the leaves that these walks end in. Every row has all of the forest's features.
