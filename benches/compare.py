@@ -49,19 +49,19 @@ def best_seconds(call: Callable[[], Any], budget: float) -> float:
     return min(times)
 
 
-def as_input(x: np.ndarray, work: Workload, package: str) -> Any:
-    """focalboost learns which columns are categorical from a data frame; the peers take a list."""
-    if package != "focalboost" or not work.categorical:
+def as_input(x: np.ndarray, work: Workload) -> Any:
+    """An array, or where some columns are categorical, a data frame."""
+    if not work.categorical:
         return x
-    frame = importlib.import_module("pandas").DataFrame(x)
-    return frame.astype(dict.fromkeys(work.categorical, "int")).astype(dict.fromkeys(work.categorical, "category"))
+    frame = importlib.import_module("pandas").DataFrame(x).astype(dict.fromkeys(work.categorical, "int"))
+    return frame.astype(dict.fromkeys(work.categorical, "category")).add_prefix("x")
 
 
 def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     contender = CONTENDERS[name]
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: work.threads])
     module = importlib.import_module(contender.package)
-    (x, y), (test_x, test_y) = [(as_input(x, work, contender.package), y) for x, y in SETS.values()]
+    (x, y), (test_x, test_y) = [(as_input(x, work), y) for x, y in SETS.values()]
     # One round on a few rows loads the libraries and starts the device.
     few = np.linspace(0, len(y) - 1, 100).astype(int)
     warm_up = Task(dataclasses.replace(work, rounds=1), x.take(few, axis=0), np.arange(100.0) % 2, device)

@@ -27,11 +27,6 @@ class Task:
         return len(os.sched_getaffinity(0))
 
     @property
-    def kinds(self) -> list[str] | None:
-        categorical = self.work.categorical
-        return ["c" if column in categorical else "q" for column in range(self.work.features)] if categorical else None
-
-    @property
     def xgboost_params(self) -> dict[str, Any]:
         tree = {"max_depth": self.work.max_depth, "eta": LEARNING_RATE, "tree_method": "hist"}
         return {"objective": "binary:logistic", "nthread": self.threads, "device": self.device, **tree}
@@ -54,21 +49,21 @@ def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
     if focal:
         loss = importlib.import_module("focalboost").Loss()
         params |= loss.xgboost_params(task.y)
-    data = module.QuantileDMatrix(
-        task.x, task.y, feature_types=task.kinds, enable_categorical=True, nthread=task.threads
-    )
+    data = module.QuantileDMatrix(task.x, task.y, enable_categorical=True, nthread=task.threads)
     booster = module.train(params, data, task.work.rounds, obj=loss)
     return Fitted(partial(booster.inplace_predict, predict_type="margin"))
 
 
 def hessboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
-    task.x.setflags(write=False)
-    can_borrow = task.x.dtype == np.float32 and task.x.flags.c_contiguous
-    data = module.DMatrix(task.x, task.y, feature_types=task.kinds, copy=not can_borrow)
-    booster = module.train(task.xgboost_params | params, data, task.work.rounds)
-    return Fitted(
-        partial(booster.predict, output_margin=True), lambda row: booster.predict_row(row[0], output_margin=True)
+    is_array = isinstance(task.x, np.ndarray)
+    can_borrow = is_array and task.x.dtype == np.float32 and task.x.flags.c_contiguous
+    if can_borrow:
+        task.x.setflags(write=False)
+    booster = module.train(
+        task.xgboost_params | params, module.DMatrix(task.x, task.y, copy=not can_borrow), task.work.rounds
     )
+    predict = partial(booster.predict, output_margin=True)
+    return Fitted(predict, (lambda row: booster.predict_row(row[0], output_margin=True)) if is_array else None)
 
 
 def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
@@ -82,7 +77,7 @@ def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
         "lambda_l2": 1,
     }
     params |= {"objective": "binary", "learning_rate": LEARNING_RATE, "device_type": task.device, "verbose": -1}
-    data = module.Dataset(task.x, task.y, categorical_feature=task.work.categorical)
+    data = module.Dataset(task.x, task.y)
     booster = module.train(params | {"num_threads": task.threads}, data, task.work.rounds)
     return Fitted(partial(booster.predict, raw_score=True, num_threads=task.threads))
 

@@ -6,6 +6,7 @@ import json
 import math
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,10 @@ def plain(value: Any) -> Label:
 
 def _spelling(category: Label) -> str:
     return str(int(category) if isinstance(category, float) and category.is_integer() else category)
+
+
+def _has_text(categories: list[Label]) -> bool:
+    return any(isinstance(category, str) for category in categories)
 
 
 @dataclass(frozen=True)
@@ -110,19 +115,25 @@ class Columns:
             raise ValueError("there are no rows")
         return [self._column(feature, column) for feature, column in enumerate(found)]
 
+    @cached_property
+    def _codes(self) -> dict[int, dict[Label, int]]:
+        """A file's 7 and a frame's 7.0 or "7" are one category, unless the model tells them apart."""
+        return {
+            feature: {key: code for keys in (map(_spelling, known), known) for code, key in enumerate(keys)}
+            for feature, known in self.categories.items()
+        }
+
     def _column(self, feature: int, column: Column) -> np.ndarray:
         if not isinstance(column, Coded):
             return column
         name, known = self.names[feature] if self.names else feature, self.categories.get(feature, [])
         if feature not in self.categories and (column.codes >= 0).any():
             raise ValueError(f"column {name!r} holds categories or strings, but it held numbers in training")
-        # A file's 7 and a frame's 7.0 or "7" are one category, unless the model tells them apart.
-        codes: dict[Label, int] = {_spelling(category): code for code, category in enumerate(known)}
-        codes.update({category: code for code, category in enumerate(known)})
-        given = list(map(plain, column.categories))
+        if column.categories == known:
+            return np.where(column.codes < 0, np.float32("nan"), column.codes.astype(np.float32))
+        codes, given = self._codes.get(feature, {}), list(map(plain, column.categories))
         table = [codes.get(category, codes.get(_spelling(category), np.nan)) for category in given]
-        is_text = [any(isinstance(category, str) for category in categories) for categories in (known, given)]
-        if given and is_text == [True, False] and np.isnan(table).all():
+        if given and not _has_text(given) and np.isnan(table).all() and _has_text(known):
             raise ValueError(f"column {name!r} holds numbers, but it held categories such as {known[0]!r} in training")
         return np.array([*table, np.nan], np.float32).take(column.codes)
 

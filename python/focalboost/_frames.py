@@ -55,13 +55,13 @@ def _unusable(name: Any, kind: Any) -> ValueError:
 def _pandas_column(column: Any, is_categorical: bool) -> Column:
     pandas = sys.modules["pandas"]
     if isinstance(column.dtype, pandas.CategoricalDtype):
-        return Coded(column.cat.categories.tolist(), column.array.codes)
+        return Coded(column.dtype.categories.tolist(), column.array.codes)
+    if not is_categorical and column.dtype in (np.float32, np.float64):
+        return np.require(column.to_numpy(), requirements=["C", "A"])
     kind = pandas.api.types.infer_dtype(column)
     if is_categorical or kind == "string":
         codes, categories = pandas.factorize(column, sort=not is_categorical)
         return Coded(categories.tolist(), codes)
-    if column.dtype == np.float32 or column.dtype == np.float64:
-        return np.require(column.to_numpy(), requirements=["C", "A"])
     if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
         return np.require(column.to_numpy(np.float32, na_value=np.nan), requirements=["C", "A"])
     if column.isna().all():
