@@ -53,8 +53,9 @@ def as_input(x: np.ndarray, work: Workload) -> Any:
     """An array, or where some columns are categorical, a data frame."""
     if not work.categorical:
         return x
-    frame = importlib.import_module("pandas").DataFrame(x).astype(dict.fromkeys(work.categorical, "int"))
-    return frame.astype(dict.fromkeys(work.categorical, "category")).add_prefix("x")
+    pandas = importlib.import_module("pandas")
+    kinds = {column: pandas.CategoricalDtype(range(count)) for column, count in work.categorical.items()}
+    return pandas.DataFrame(x).astype(dict.fromkeys(kinds, "int")).astype(kinds).add_prefix("x")
 
 
 def measure(name: str, work: Workload, device: str) -> dict[str, float]:

@@ -17,8 +17,10 @@ class Workload:
     threads: int | None = None
 
     @property
-    def categorical(self) -> list[int]:
-        return list(range(0, self.features, 2)) if self.form == "categorical" else []
+    def categorical(self) -> dict[int, int]:
+        """The number of categories of each column that has any."""
+        columns = range(0, self.features if self.form == "categorical" else 0, 2)
+        return {column: [7, 31, 401][column % 3] for column in columns}
 
 
 STANDARD = {
@@ -78,7 +80,6 @@ def reshape(work: Workload, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, n
         x[:, 13:] = 1
     if work.form == "flags":
         x[:, 5:] = x[:, 5:] > 1.5
-    for column in work.categorical:  # 7 to 401 categories, in an order that says nothing
-        count = [7, 31, 401][column % 3]
+    for column, count in work.categorical.items():  # in an order that says nothing
         x[:, column] = np.clip((x[:, column] + 4) / 8 * count, 0, count - 1).astype(int) * 5 % count
     return np.asarray(x, np.float64 if work.form == "f64" else None, "F" if work.form == "column-major" else "C"), y
