@@ -47,14 +47,11 @@ def main(folder: Path) -> None:
     ]
     show("import the classifier", *(partial(run, sys.executable, "-c", line) for line in imports))
     show("save", *(partial(one.save_model, file) for one, file in zip([model, *boosters], files, strict=True)))
-    loaders = [fb.FocalBoostClassifier.load_model, partial(xgboost.Booster, None, None), hessboost.Booster]
+    loaders: list[Any] = [fb.FocalBoostClassifier.load_model, partial(xgboost.Booster, None, None), hessboost.Booster]
     show("load", *(partial(load, file) for load, file in zip(loaders, files, strict=True)))
 
     np.savez(folder / "rows.npz", X=x, y=y)
-    theirs = [
-        partial(peer.cv, PEER_PARAMS, peer.DMatrix(x, y), 100, **{key: 5})
-        for peer, key in zip(peers, ["nfold", "folds"], strict=True)
-    ]
+    theirs = [partial(peer.cv, PEER_PARAMS, peer.DMatrix(x, y), 100, nfold=5) for peer in peers]
     show("cv, ours as a whole command", partial(run, COMMAND, "cv", folder / "rows.npz"), *theirs)
 
 
