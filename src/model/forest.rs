@@ -192,7 +192,7 @@ impl Forest {
 
     /// Adds every tree's output to the margins, one tree after another, on the device that holds the features.
     pub fn add_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
-        super::check_columns(features.columns(), self.features)?;
+        self.check_columns(features.columns())?;
         ensure!(
             features.rows() == margins.len(),
             Data,

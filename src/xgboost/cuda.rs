@@ -44,7 +44,7 @@ impl Table {
     pub fn upload(context: &Context<Cuda>, matrix: &Matrix, threads: Threads) -> Result<Self> {
         let (rows, columns) = (matrix.rows(), matrix.columns());
         let cells = context.zeros(rows * columns)?;
-        if let Some(values) = dense_rows(matrix) {
+        if let Some(values) = borrowed_rows(matrix) {
             context.write(&cells, 0, values)?;
         } else {
             let step = CONVERTED_CELLS.div_ceil(columns);
@@ -65,7 +65,8 @@ impl Table {
     }
 }
 
-fn dense_rows<'a>(matrix: &'a Matrix) -> Option<&'a [f32]> {
+/// What [`Matrix::dense_rows`] would copy, if the matrix already holds it.
+fn borrowed_rows<'a>(matrix: &'a Matrix) -> Option<&'a [f32]> {
     match &matrix.layout {
         Layout::Strided { values: Values::F32(values), strides } if *strides == [matrix.columns(), 1] => {
             values.get(..matrix.rows() * matrix.columns())

@@ -126,7 +126,7 @@ impl Builder<'_> {
             }
         });
         let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
-        for slot in self.plan.dense..self.plan.offsets.len() {
+        for slot in self.plan.dense..self.plan.offsets().len() {
             let (group, lane) = (&mut histogram[slot / LANES], slot % LANES);
             let others: Sums = self.plan.bins(slot / LANES).into_iter().flatten().map(|bin| group[bin].0[lane]).sum();
             group[usize::from(self.plan.usual[slot])].0[lane] = total - others;
@@ -256,7 +256,7 @@ impl Builder<'_> {
         const ROWS: usize = 128;
         let plan = self.plan;
         let (usual, mut places) = (u8x32::load_array(simd, plan.usual), u16x32::from_fn(simd, |lane| lane as u16));
-        let sparse = (1 << plan.offsets.len()) - (1 << plan.dense);
+        let sparse = (1 << plan.offsets().len()) - (1 << plan.dense);
         let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
         let mut listed = [0_u16; ROWS * TILE + TILE];
         for first in (0..block.pairs.len()).step_by(ROWS) {

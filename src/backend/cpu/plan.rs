@@ -11,10 +11,9 @@ use crate::random;
 #[derive(Clone, Debug)]
 pub(super) struct TilePlan {
     pub tile: usize,
-    /// Their positions in the tile: the dense ones, then the sparse ones.
-    pub offsets: Vec<u8>,
+    columns: usize,
     pub dense: usize,
-    /// The offsets again, as a shuffle, and whether it changes nothing.
+    /// The [offsets](Self::offsets) as a shuffle, and whether it changes nothing.
     pub order: [u8; TILE],
     pub is_in_order: bool,
     /// The usual bin of each sparse column, by its place among the offsets.
@@ -52,19 +51,23 @@ impl TilePlan {
         let pays = columns.iter().map(|(.., usual)| saving(usual)).sum::<f32>() > 7.0;
         let (sparse, dense): (Vec<_>, Vec<_>) =
             columns.into_iter().partition(|(.., usual)| pays && saving(usual) > 0.0);
-        let (mut order, mut usual, mut offsets) = ([0; TILE], [0; TILE], Vec::new());
-        let mut low_bins = vec![0; (dense.len() + sparse.len()).div_ceil(LANES)];
+        let (mut order, mut usual, columns) = ([0; TILE], [0; TILE], dense.len() + sparse.len());
+        let mut low_bins = vec![0; columns.div_ceil(LANES)];
         for (slot, &(offset, highest, column)) in dense.iter().chain(&sparse).enumerate() {
             (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
-            offsets.push(offset);
             low_bins[slot / LANES] = low_bins[slot / LANES].max(usize::from(highest.min(OTHER_BIN - 1)) + 1);
         }
-        let is_in_order = offsets.iter().zip(0..).all(|(&offset, slot)| offset == slot);
-        Self { tile, offsets, dense: dense.len(), order, is_in_order, usual, low_bins }
+        let is_in_order = order[..columns].iter().zip(0..).all(|(&offset, slot)| offset == slot);
+        Self { tile, columns, dense: dense.len(), order, is_in_order, usual, low_bins }
+    }
+
+    /// The columns' positions in the tile: the dense ones, then the sparse ones.
+    pub fn offsets(&self) -> &[u8] {
+        &self.order[..self.columns]
     }
 
     pub fn has_sparse(&self) -> bool {
-        self.dense < self.offsets.len()
+        self.dense < self.columns
     }
 
     pub fn groups(&self) -> usize {

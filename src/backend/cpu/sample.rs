@@ -65,12 +65,14 @@ impl Sample {
         } else {
             Chance::Equal(self.rate)
         };
-        let scaled_up = |pair: FixedPair| match chance {
-            Chance::Equal(_) => real(pair),
-            Chance::ByScore(factors) => {
+        // The drawn rows' gradients over their chances. Equal chances leave the gradients as they are.
+        let scaled_up = |rows: &[u32]| -> Vec<[f32; 2]> {
+            let Chance::ByScore(factors) = chance else { return Vec::new() };
+            let scale_up = |pair: FixedPair| {
                 let chance = sampling::score([pair.grad as f32 * factors[0], pair.hess as f32 * factors[1]]).min(1.0);
                 real(pair).map(|part| part / chance)
-            }
+            };
+            rows.iter().map(|&row| scale_up(pairs[row as usize])).collect()
         };
 
         let length = shard_length(pairs.len(), self.threads);
@@ -81,8 +83,7 @@ impl Sample {
                 let count = dispatch!(self.level, simd => mark(simd, seed, chance, first, own, &mut words));
                 rows.clear();
                 RowSet::Mask { first, words: &words, count }.append_to(self.level, rows);
-                let drawn = rows.iter().filter(|_| self.by_gradient).map(|&row| scaled_up(pairs[row as usize]));
-                let drawn: Vec<[f32; 2]> = drawn.collect();
+                let drawn = scaled_up(rows);
                 let largest = drawn
                     .iter()
                     .fold([0; 2], |most, pair| [0, 1].map(|part| pair[part].abs().to_bits().max(most[part])));

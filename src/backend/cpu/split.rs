@@ -55,7 +55,7 @@ impl GroupColumns {
             }
             group
         };
-        plan.offsets.chunks(LANES).map(group).collect()
+        plan.offsets().chunks(LANES).map(group).collect()
     }
 }
 
