@@ -1,6 +1,7 @@
 """Time, memory and average precision of focalboost and each installed peer, side by side. Linux only.
 
-Every measurement runs in a process of its own, and the contenders take turns. A fit includes binning.
+Every measurement runs in a process of its own, and the contenders take turns. A fit includes binning. Not every
+contender can bin alone, so the time of binning is that of a fit of one stump.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import multiprocessing
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,9 @@ import numpy as np
 from contenders import CONTENDERS, Task
 from workloads import SHAPES, STANDARD, WORKLOADS, Workload, generate
 
-Rows = tuple[np.ndarray, np.ndarray]
-COLUMNS = {"fit s": "{:.3f}", "predict ms": "{:.2f}", "one row us": "{:.1f}", "peak MiB": "{:.0f}", "AP": "{:.3f}"}
+Rows = tuple[Any, np.ndarray]
+TIMES = {"fit s": "{:.3f}", "binning ms": "{:.1f}", "predict ms": "{:.2f}", "one row us": "{:.1f}"}
+COLUMNS = TIMES | {"peak MiB": "{:.0f}", "AP": "{:.3f}"}
 SETS: dict[str, Rows] = {}  # inherited by the forked processes
 
 
@@ -49,8 +51,8 @@ def best_seconds(call: Callable[[], Any], budget: float) -> float:
     return min(times)
 
 
-def as_input(x: np.ndarray, work: Workload) -> Any:
-    """An array, or where some columns are categorical, a data frame."""
+def as_input(x: Any, work: Workload) -> Any:
+    """The matrix, or where some columns are categorical, a data frame."""
     if not work.categorical:
         return x
     pandas = importlib.import_module("pandas")
@@ -63,10 +65,10 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: work.threads])
     module = importlib.import_module(contender.package)
     (x, y), (test_x, test_y) = [(as_input(x, work), y) for x, y in SETS.values()]
+    stump = dataclasses.replace(work, rounds=1, max_depth=1)
     # One round on a few rows loads the libraries and starts the device.
     few = np.linspace(0, len(y) - 1, 100).astype(int)
-    warm_up = Task(dataclasses.replace(work, rounds=1), x.take(few, axis=0), np.arange(100.0) % 2, device)
-    contender.fit(module, warm_up)
+    contender.fit(module, Task(stump, as_input(SETS["training"][0][few], work), np.arange(100.0) % 2, device))
 
     before = mebibytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
@@ -78,6 +80,7 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     row, predict_row = test_x[:1], fitted.predict_row or fitted.predict
     return {
         "fit s": seconds,
+        "binning ms": 1e3 * best_seconds(lambda: contender.fit(module, Task(stump, x, y, device)), 0.2),
         "predict ms": 1e3 * best_seconds(lambda: fitted.predict(test_x), 0.3),
         "one row us": 1e6 * best_seconds(lambda: predict_row(row), 0.05),
         "peak MiB": peak,
@@ -85,11 +88,10 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     }
 
 
-def run(work: Workload, names: list[str], device: str, repeats: int) -> dict[str, dict[str, float]]:
+def run(work: Workload, names: list[str], device: str) -> Iterator[tuple[str, dict[str, float]]]:
     SETS["training"] = generate(work, 0)
     SETS["test"] = generate(dataclasses.replace(work, rows=min(work.rows, 1_000_000)), 1)
-    results: dict[str, dict[str, float]] = {}
-    for name in names * repeats:
+    for name in names:
         # The peers have no wgpu path of their own to compare with, so beside wgpu they run on CUDA.
         on = device if device in CONTENDERS[name].devices else "cuda"
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
@@ -98,8 +100,7 @@ def run(work: Workload, names: list[str], device: str, repeats: int) -> dict[str
             except Exception as error:
                 print(f"{name} did not run: {str(error).strip()[:200]}", flush=True)
                 continue
-        results[name] = {column: min(value, results.get(name, found)[column]) for column, value in found.items()}
-    return results
+        yield name, found
 
 
 def show(title: str, results: dict[str, dict[str, float]]) -> None:
@@ -108,7 +109,7 @@ def show(title: str, results: dict[str, dict[str, float]]) -> None:
         print(f"{name:28}" + "".join(f"{form.format(found[column]):>12}" for column, form in COLUMNS.items()))
     peers = [found for name, found in results.items() if CONTENDERS[name].is_peer]
     if peers and "focalboost" in results:
-        leads = [min(peer[column] for peer in peers) / results["focalboost"][column] for column in list(COLUMNS)[:3]]
+        leads = [min(peer[column] for peer in peers) / results["focalboost"][column] for column in TIMES]
         print(f"{'lead over the fastest peer':28}" + "".join(f"{lead:11.2f}x" for lead in leads), flush=True)
 
 
@@ -129,12 +130,14 @@ def main() -> None:
         found = [importlib.metadata.version(distribution) for distribution in distributions.get(package, [])[:1]]
         print(package, *found or ["is not installed"])
 
-    figures = {}
+    figures: dict[str, dict[str, dict[str, float]]] = {}
     for workload in (name for given in args.workloads for name in (SHAPES if given == "shapes" else [given])):
-        figures[workload] = run(WORKLOADS[workload], names, args.device, args.repeats)
-        show(workload, figures[workload])
-    if args.json:
-        args.json.write_text(json.dumps(figures, indent=1))
+        results = figures[workload] = {}
+        for name, found in run(WORKLOADS[workload], names * args.repeats, args.device):
+            results[name] = {column: min(value, results.get(name, found)[column]) for column, value in found.items()}
+            if args.json:
+                args.json.write_text(json.dumps(figures, indent=1))
+        show(workload, results)
 
 
 if __name__ == "__main__":

@@ -27,9 +27,24 @@ class Task:
         return len(os.sched_getaffinity(0))
 
     @property
+    def weights(self) -> np.ndarray | None:
+        return np.linspace(0.5, 2, len(self.y), dtype=np.float32) if self.work.form == "weighted" else None
+
+    @property
+    def watched(self) -> list[tuple[Any, np.ndarray]]:
+        """The evaluation sets, whose ROC AUC is computed after every round."""
+        return [(self.x[: len(self.y) // 4], self.y[: len(self.y) // 4])] if self.work.form == "watched" else []
+
+    @property
+    def tree_params(self) -> dict[str, Any]:
+        """Those that every contender knows by the same names."""
+        samples = {"subsample": 0.7, "colsample_bytree": 0.7} if self.work.form == "sampled" else {}
+        return {"max_depth": self.work.max_depth, "learning_rate": LEARNING_RATE, **samples}
+
+    @property
     def xgboost_params(self) -> dict[str, Any]:
-        tree = {"max_depth": self.work.max_depth, "eta": LEARNING_RATE, "tree_method": "hist"}
-        return {"objective": "binary:logistic", "nthread": self.threads, "device": self.device, **tree}
+        run = {"nthread": self.threads, "device": self.device, "eval_metric": "auc"}
+        return {"objective": "binary:logistic", "tree_method": "hist", **run, **self.tree_params}
 
 
 @dataclass(frozen=True)
@@ -39,9 +54,9 @@ class Fitted:
 
 
 def focalboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
-    shape = {"n_estimators": task.work.rounds, "max_depth": task.work.max_depth, "learning_rate": LEARNING_RATE}
-    model = module.FocalBoostClassifier(device=task.device, n_jobs=task.threads, **shape, **params)
-    return Fitted(model.fit(task.x, task.y).decision_function)
+    params |= {"n_estimators": task.work.rounds, "eval_metric": "roc_auc", **task.tree_params}
+    model = module.FocalBoostClassifier(device=task.device, n_jobs=task.threads, **params)
+    return Fitted(model.fit(task.x, task.y, task.weights, task.watched).decision_function)
 
 
 def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
@@ -49,8 +64,9 @@ def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
     if focal:
         loss = importlib.import_module("focalboost").Loss()
         params |= loss.xgboost_params(task.y)
-    data = module.QuantileDMatrix(task.x, task.y, enable_categorical=True, nthread=task.threads)
-    booster = module.train(params, data, task.work.rounds, obj=loss)
+    data = module.QuantileDMatrix(task.x, task.y, weight=task.weights, enable_categorical=True, nthread=task.threads)
+    evals = [(module.DMatrix(*rows), "watched") for rows in task.watched]
+    booster = module.train(params, data, task.work.rounds, obj=loss, evals=evals, verbose_eval=False)
     return Fitted(partial(booster.inplace_predict, predict_type="margin"))
 
 
@@ -59,26 +75,20 @@ def hessboost(module: ModuleType, task: Task, **params: Any) -> Fitted:
     can_borrow = is_array and task.x.dtype == np.float32 and task.x.flags.c_contiguous
     if can_borrow:
         task.x.setflags(write=False)
-    booster = module.train(
-        task.xgboost_params | params, module.DMatrix(task.x, task.y, copy=not can_borrow), task.work.rounds
-    )
+    data = module.DMatrix(task.x, task.y, weight=task.weights, copy=not can_borrow)
+    evals = [(module.DMatrix(*rows), "watched") for rows in task.watched]
+    booster = module.train(task.xgboost_params | params, data, task.work.rounds, evals=evals, verbose_eval=False)
     predict = partial(booster.predict, output_margin=True)
     return Fitted(predict, (lambda row: booster.predict_row(row[0], output_margin=True)) if is_array else None)
 
 
 def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
     """LightGBM or its fork Falcata, held to XGBoost's depth-wise tree and regularisation."""
-    depth = task.work.max_depth
-    params |= {
-        "max_depth": depth,
-        "num_leaves": 2**depth,
-        "min_data_in_leaf": 0,
-        "min_sum_hessian_in_leaf": 1,
-        "lambda_l2": 1,
-    }
-    params |= {"objective": "binary", "learning_rate": LEARNING_RATE, "device_type": task.device, "verbose": -1}
-    data = module.Dataset(task.x, task.y)
-    booster = module.train(params | {"num_threads": task.threads}, data, task.work.rounds)
+    params |= {"num_leaves": 2**task.work.max_depth, "subsample_freq": 1, **task.tree_params}
+    params |= {"min_data_in_leaf": 0, "min_sum_hessian_in_leaf": 1, "lambda_l2": 1, "objective": "binary"}
+    params |= {"metric": "auc", "device_type": task.device, "num_threads": task.threads, "verbose": -1}
+    data = module.Dataset(task.x, task.y, weight=task.weights)
+    booster = module.train(params, data, task.work.rounds, [data.create_valid(*rows) for rows in task.watched])
     return Fitted(partial(booster.predict, raw_score=True, num_threads=task.threads))
 
 

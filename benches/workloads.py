@@ -1,8 +1,10 @@
 """The benchmark workloads: seeded, imbalanced, with a signal that needs deep trees."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -13,16 +15,22 @@ class Workload:
     max_depth: int
     rounds: int = 100
     missing_rate: float = 0.0
-    form: str = ""  # "sorted", "constant", "categorical", "flags", "f64" or "column-major"
+    form: str = ""  # one of FORMS
     threads: int | None = None
+    entries: int = 0  # if any, the data is a sparse matrix with about this many in a row
 
     @property
     def categorical(self) -> dict[int, int]:
         """The number of categories of each column that has any."""
+        if self.form == "many-categories":
+            return {0: 3001, 4: 3001}
         columns = range(0, self.features if self.form == "categorical" else 0, 2)
         return {column: [7, 31, 401][column % 3] for column in columns}
 
 
+# The last three change the fit and not the data: row weights, row and column samples, and a scored evaluation set.
+FORMS = ["sorted", "constant", "categorical", "many-categories", "flags", "f64", "column-major"]
+FORMS += ["weighted", "sampled", "watched"]
 STANDARD = {
     "clinic": Workload(756, 753, 0.25, max_depth=10, rounds=10),
     "fraud": Workload(1_000_000, 32, 0.002, max_depth=6),
@@ -46,22 +54,22 @@ SHAPES = {
     "50%-positive": Workload(500_000, 40, 0.5, max_depth=6, rounds=50),
     "mostly-missing": Workload(500_000, 100, 0.02, max_depth=6, rounds=50, missing_rate=0.9),
     "one-thread": Workload(500_000, 40, 0.01, max_depth=6, rounds=50, threads=1),
-    **{
-        form: Workload(500_000, 40, 0.01, max_depth=6, rounds=50, form=form)
-        for form in ["sorted", "constant", "categorical", "flags", "f64", "column-major"]
-    },
+    **{form: Workload(500_000, 40, 0.01, max_depth=6, rounds=50, form=form) for form in FORMS},
+    "sparse": Workload(500_000, 1000, 0.02, max_depth=6, rounds=50, entries=20),
+    "sparse-wide": Workload(50_000, 50_000, 0.05, max_depth=6, rounds=20, entries=60),
 }
 WORKLOADS = STANDARD | GPU | SHAPES
 
 
-def generate(work: Workload, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def generate(work: Workload, seed: int) -> tuple[Any, np.ndarray]:
     """Return features and 0/1 labels. Seeds differ in the rows, not in the rule."""
     rng = np.random.default_rng(seed)
+    if work.entries:
+        return documents(work, rng)
     x = rng.standard_normal((work.rows, max(work.features, 13)), dtype=np.float32)
     score = 1.5 * x[:, 0] * (x[:, 1] > 0) + np.abs(x[:, 2] * x[:, 3]) + 1.5 * np.sin(2 * x[:, 4])
     score += x[:, 5:13] @ np.linspace(0.8, 0.1, 8, dtype=np.float32)
-    score += 0.5 * rng.logistic(size=work.rows)
-    y = (score > np.quantile(score, 1 - work.positive_rate)).astype(np.float32)
+    y = labels(work, score, rng)
     if work.features < x.shape[1]:
         x = x[:, : work.features].copy()
     x[:, 1::4] = np.exp(x[:, 1::4])  # amounts: a long tail
@@ -70,6 +78,20 @@ def generate(work: Workload, seed: int) -> tuple[np.ndarray, np.ndarray]:
     if work.missing_rate:
         x[rng.random(x.shape, dtype=np.float32) < work.missing_rate] = np.nan
     return reshape(work, x, y)
+
+
+def labels(work: Workload, score: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    score += 0.5 * rng.logistic(size=work.rows)
+    return (score > np.quantile(score, 1 - work.positive_rate)).astype(np.float32)
+
+
+def documents(work: Workload, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+    """Weighted words. Their frequencies follow Zipf's law, and their order says nothing."""
+    rule, count = np.random.default_rng(work.features), work.rows * work.entries
+    ranks = ((work.features + 1) ** rng.random(count)).astype(int) - 1
+    places = rng.integers(work.rows, size=count), rule.permutation(work.features)[ranks]
+    x = sparse.csr_matrix((rng.random(count, np.float32) + 0.5, places), (work.rows, work.features))
+    return x, labels(work, x @ rule.standard_normal(work.features) ** 3 / 2, rng)
 
 
 def reshape(work: Workload, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
