@@ -24,6 +24,12 @@ def _cupy() -> Any:
     return importlib.import_module("cupy")
 
 
+def _device(array: Any) -> Any:
+    """An array's GPU, as CuPy names it. CuPy's `asarray` would move the array to the current one."""
+    cuda, address = _cupy().cuda, array.__cuda_array_interface__["data"][0]
+    return cuda.Device(cuda.runtime.pointerGetAttributes(address).device if address else None)
+
+
 def layout(interface: dict[str, Any]) -> tuple[int, bool, tuple[int, int], tuple[int, int]]:
     """The address, whether the cells are f64, the shape, and the strides in cells. A vector has one column."""
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
@@ -55,7 +61,7 @@ def beside(like: Any, values: Any, dtype: str) -> Any:
         torch = sys.modules["torch"]
         values = values if is_cuda(values) else np.array(values)
         return torch.as_tensor(values, device=like.device).detach().to(getattr(torch, dtype)).contiguous()
-    with _cupy().asarray(like).device:
+    with _device(like):
         return _cupy().asarray(values.detach() if _is_torch(values) else values, dtype, order="C")
 
 
@@ -63,7 +69,7 @@ def empty(like: Any, rows: int) -> Any:
     """A vector of f32 on the GPU of `like`."""
     if _is_torch(like):
         return like.new_empty(rows, dtype=sys.modules["torch"].float32)
-    with _cupy().asarray(like).device:
+    with _device(like):
         return _cupy().empty(rows, "float32")
 
 

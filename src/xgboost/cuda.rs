@@ -8,20 +8,28 @@ use super::library::Library;
 use crate::backend::gpu::cuda::{self, Cuda};
 use crate::backend::gpu::{self, Array, Context};
 use crate::data::{CudaArray, Layout, Values};
-use crate::error::ensure;
-use crate::{Dataset, Device, Features, Loss, Matrix, Result, Threads};
+use crate::{Dataset, Device, Error, Features, Loss, Matrix, Result, Threads};
 
 /// Host features that are not dense f32 rows are converted this many cells at a time.
 const CONVERTED_CELLS: usize = 1 << 24;
 
+/// Opens a device, unless this build of XGBoost cannot train on it.
+pub(super) fn open(library: &Library, ordinal: usize) -> Result<Context<Cuda>> {
+    let refusal = |why: &str| Error::Device(format!("XGBoost cannot train on cuda:{ordinal}: it was built {why}"));
+    let version =
+        library.cuda_version()?.ok_or_else(|| refusal("without CUDA, as xgboost-cpu is. Install xgboost instead"))?;
+    let context = cuda::open(ordinal)?;
+    if !context.runs_toolkit(version) {
+        return Err(refusal(&format!(
+            "for CUDA {version}, which this driver or card is too old for. Use the native engine"
+        )));
+    }
+    Ok(context)
+}
+
 /// Readies the calling thread, which is the fit's own, for XGBoost's work on this device.
 pub(super) fn enter(library: &Library, ordinal: usize) -> Result<Context<Cuda>> {
-    ensure!(
-        library.has_cuda()?,
-        Device,
-        "XGBoost cannot train on cuda:{ordinal}: it was built without CUDA, as xgboost-cpu is. Install xgboost instead"
-    );
-    let context = cuda::open(ordinal)?;
+    let context = open(library, ordinal)?;
     // XGBoost predicts in place only on the thread's current device.
     context.make_current()?;
     Ok(context)

@@ -124,12 +124,12 @@ impl Library {
         self.version
     }
 
-    /// Whether it was built with CUDA.
-    pub fn has_cuda(&self) -> Result<bool> {
+    /// The major version of the CUDA that it was built with, if any.
+    pub fn cuda_version(&self) -> Result<Option<u64>> {
         let mut text = std::ptr::null();
         // SAFETY: on success `text` is a C string that lasts until this thread's next call.
         let info = unsafe { self.check((self.functions.XGBuildInfo)(&mut text)).map(|()| CStr::from_ptr(text)) }?;
-        Ok(serde_json::from_slice::<Value>(info.to_bytes()).is_ok_and(|info| info["USE_CUDA"] == true))
+        Ok(serde_json::from_slice::<Value>(info.to_bytes()).ok().and_then(|info| info["CUDA_VERSION"][0].as_u64()))
     }
 
     /// Turns a call's status into a result with XGBoost's message, less its time, source line and stack trace.

@@ -17,7 +17,8 @@ use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result}
 
 /// Whether `auto` should give XGBoost this device. It trains on the CPU beside wgpu, so that only adds copies.
 pub(crate) fn gains_from(device: Device, params: &Params) -> Result<bool> {
-    Ok(matches!(device, Device::Cuda(_)) && settings::suits_cuda(params) && Library::get()?.has_cuda()?)
+    let Device::Cuda(ordinal) = device else { return Ok(false) };
+    Ok(settings::suits_cuda(params) && cuda::open(Library::get()?, ordinal).is_ok())
 }
 
 pub(crate) fn booster<'a>(setup: &'a Setup<'a>) -> Result<Box<dyn Booster + 'a>> {
@@ -189,6 +190,13 @@ fn name_infinite(features: &Features, training: &Dataset) -> Option<Error> {
 mod tests {
     use super::*;
     use crate::{Matrix, Schema};
+
+    #[test]
+    fn the_cuda_version_is_the_one_that_the_python_package_reports() {
+        let script = "import xgboost; print(xgboost.build_info().get('CUDA_VERSION', [0])[0], end='')";
+        let reported = std::process::Command::new("python3").args(["-c", script]).output().unwrap().stdout;
+        assert_eq!(Library::get().unwrap().cuda_version().unwrap().unwrap_or(0).to_string().as_bytes(), reported);
+    }
 
     #[test]
     fn a_fall_back_from_cuda_is_an_error() {

@@ -112,7 +112,9 @@ fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
                 "{variant}: {losses:?}, not {expected}"
             );
         }
-        assert!(fits[1].model.to_json() == fits[2].model.to_json(), "{variant}");
+        // Before 3.5, its sketch adds up weights in an order that may vary.
+        let repeats = focalboost::xgboost::Library::get().unwrap().version() >= [3, 5, 0];
+        assert!(!repeats || fits[1].model.to_json() == fits[2].model.to_json(), "{variant}");
     }
 }
 

@@ -120,6 +120,8 @@ pub(crate) struct Cuda {
     ordinal: usize,
     description: String,
     limits: Limits,
+    /// The newest major version of CUDA whose programs run on this card and driver.
+    newest_toolkit: u64,
     device: sys::CUdevice,
     context: OnceLock<Handle<sys::CUcontext>>,
     loaded: Mutex<Loaded>,
@@ -158,6 +160,8 @@ impl Cuda {
             ordinal,
             description: format!("{name}, {processors} multiprocessors, compute capability {major}.{minor}"),
             limits: Limits { buffer_bytes: usize::MAX, blocks, histogram_blocks, shared_bytes },
+            // CUDA 13 dropped the cards before 7.5.
+            newest_toolkit: if (major, minor) < (7, 5) { 12 } else { version as u64 / 1000 },
             device,
             context: OnceLock::new(),
             loaded: Mutex::default(),
@@ -201,6 +205,11 @@ impl Cuda {
 }
 
 impl Context<Cuda> {
+    /// Whether a library that was built with this major version of CUDA can run here.
+    pub(crate) fn runs_toolkit(&self, major: u64) -> bool {
+        major <= self.gpu().newest_toolkit
+    }
+
     /// Makes this the calling thread's device for good, for other libraries too.
     pub(crate) fn make_current(&self) -> Result<()> {
         let context = self.gpu().context()?;
