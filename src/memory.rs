@@ -69,13 +69,20 @@ impl<T: Pod> DerefMut for Buffer<T> {
 
 /// A zeroed vector, or an error with the size needed.
 pub(crate) fn try_zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(len.saturating_mul(size_of::<T>())))
+    allocate::<T, _>(len, || bytemuck::try_zeroed_vec(len).ok())
 }
 
 /// Makes room for `more` items, or gives an error with the size needed.
-#[cfg(feature = "cli")]
 pub(crate) fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
-    items.try_reserve(more).map_err(|_| out_of_memory(items.len().saturating_add(more).saturating_mul(size_of::<T>())))
+    let len = items.len().saturating_add(more);
+    if len <= items.capacity() { Ok(()) } else { allocate::<T, _>(len, || items.try_reserve(more).ok()) }
+}
+
+/// The system is asked first, since an allocator may promise memory that it cannot have.
+fn allocate<T, R>(len: usize, attempt: impl FnOnce() -> Option<R>) -> Result<R> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    check_room(bytes)?;
+    attempt().ok_or_else(|| out_of_memory(bytes))
 }
 
 /// Refuses at once a job for which the system would not grant this many bytes.

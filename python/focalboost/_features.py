@@ -146,7 +146,8 @@ def _unnamed(x: Any) -> tuple[_core.Table, int]:
         return _cuda.view(x), x.shape[1]
     if isinstance(x, np.ma.MaskedArray):
         x = np.ma.filled(x.astype(np.float64), np.nan)
-    if not (type(x) is np.ndarray and x.ndim == 2 and x.size and x.dtype in (np.float32, np.float64)):
+    is_plain = type(x) in (np.ndarray, sparse.csr_matrix, sparse.csr_array) and x.ndim == 2 and all(x.shape)
+    if not (is_plain and x.dtype in (np.float32, np.float64)):
         x = check_array(x, accept_sparse="csr", dtype=[np.float32, np.float64], ensure_all_finite=False, input_name="X")
     if sparse.issparse(x):
         if not x.has_canonical_format:

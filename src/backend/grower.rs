@@ -1,7 +1,7 @@
 //! What a backend does to grow trees, a level at a time.
 
 use super::{Split, SplitRules};
-use crate::data::{Bins, CudaArray, Cuts};
+use crate::data::{Bins, CudaArray, Cuts, SparseBins};
 use crate::train::sampling::Sampling;
 use crate::{Loss, Result, Threads};
 
@@ -10,6 +10,8 @@ use crate::{Loss, Result, Threads};
 pub enum JobFeatures<'a> {
     /// Binned on the host.
     Binned(&'a Bins),
+    /// Binned on the host from a sparse matrix, for a backend that [takes that](super::Kernels::takes_sparse_bins).
+    Sparse(&'a SparseBins),
     /// On the device, to be binned there.
     Cuda(&'a CudaArray, &'a Cuts),
 }
@@ -19,6 +21,7 @@ impl<'a> JobFeatures<'a> {
     pub fn cuts(&self) -> &'a Cuts {
         match self {
             Self::Binned(bins) => bins.cuts(),
+            Self::Sparse(bins) => bins.cuts(),
             Self::Cuda(_, cuts) => cuts,
         }
     }
@@ -27,14 +30,16 @@ impl<'a> JobFeatures<'a> {
     pub fn rows(&self) -> usize {
         match self {
             Self::Binned(bins) => bins.rows(),
+            Self::Sparse(bins) => bins.rows(),
             Self::Cuda(array, _) => array.rows(),
         }
     }
 
-    /// The host's bins, for a backend that cannot read CUDA memory.
+    /// The host's bins, for a backend that takes no other form.
     pub fn on_host(&self) -> Result<&'a Bins> {
         match self {
             Self::Binned(bins) => Ok(bins),
+            Self::Sparse(_) => Err(crate::Error::Device("this backend does not take sparse bins".into())),
             Self::Cuda(..) => {
                 Err(crate::Error::Device("the features are in CUDA memory, so the device must be cuda".into()))
             }

@@ -38,6 +38,10 @@ pub trait Kernels: Send + Sync {
     fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()>;
     fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>>;
     fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>>;
+    /// Whether its grower takes [`JobFeatures::Sparse`]. If not, a sparse matrix is binned like a dense one.
+    fn takes_sparse_bins(&self) -> bool {
+        false
+    }
 }
 
 /// An open device.
@@ -140,6 +144,10 @@ impl Backend {
     /// Starts a fit of the native engine, to be grown by [`grow_tree`](crate::train::grow_tree).
     pub fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
         self.kernels.grower(job)
+    }
+
+    pub(crate) fn takes_sparse_bins(&self) -> bool {
+        self.kernels.takes_sparse_bins()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::coder::{Coder, code_rows};
+use super::sparse_bins::Listed;
 use super::{Cuts, Matrix, check_shape};
 use crate::error::ensure;
 use crate::memory::Buffer;
@@ -114,14 +115,24 @@ struct Patch<'a> {
 impl Bins {
     /// Bins a matrix.
     pub fn new(matrix: &Matrix, cuts: Cuts, threads: Threads) -> Result<Self> {
-        let fits = cuts.columns().iter().all(|column| column.feature < matrix.columns());
-        ensure!(fits, Data, "the cuts are for more than the {} features of the data", matrix.columns());
+        cuts.check_features(matrix.columns())?;
         let threads = threads.for_work(matrix.rows() * cuts.columns().len());
         let coders = threads.map(cuts.columns().chunks(TILE), |tile| tile.iter().map(Coder::new).collect::<Vec<_>>());
         let mut bins = Self::with_capacity(cuts, matrix.rows())?;
         let scratch = || vec![0.0; TILE * BLOCK];
-        threads
-            .map_with(bins.patches(threads), scratch, |block, mut patch| patch.bin(matrix, &coders[patch.tile], block));
+        threads.map_with(bins.patches(threads), scratch, |block, mut patch| {
+            patch.bin(matrix, &coders[patch.tile], block);
+        });
+        Ok(bins)
+    }
+
+    pub(super) fn of_listed(columns: &[Listed], rows: usize, cuts: Cuts, threads: Threads) -> Result<Self> {
+        let mut bins = Self::with_capacity(cuts, rows)?;
+        threads.map(bins.patches(threads), |mut patch| {
+            let outputs = patch.by_column.iter_mut().zip(&columns[patch.tile * TILE..]);
+            outputs.for_each(|(out, column)| column.expand(patch.rows.start, out));
+            patch.copy_to_rows(0..patch.rows.len());
+        });
         Ok(bins)
     }
 
@@ -203,14 +214,19 @@ impl Patch<'_> {
             let count = BLOCK.min(self.rows.len() - start);
             let rows = self.rows.start + start..self.rows.start + start + count;
             code_rows(matrix, rows, coders, block, self.by_column.iter_mut().map(|column| &mut column[start..]));
-            let mut bytes = [[0; BYTE_ROWS]; TILE];
-            for start in (start..start + count).step_by(BYTE_ROWS) {
-                for (to, from) in bytes.iter_mut().zip(&self.by_column) {
-                    to.copy_from_slice(&from[start..][..BYTE_ROWS]);
-                }
-                transpose::to_rows(&mut bytes);
-                self.store_rows(start, &bytes);
+            self.copy_to_rows(start..start + count);
+        }
+    }
+
+    /// Copies some of the patch's own rows from its columns.
+    fn copy_to_rows(&mut self, rows: Range<usize>) {
+        let mut bytes = [[0; BYTE_ROWS]; TILE];
+        for start in rows.step_by(BYTE_ROWS) {
+            for (to, from) in bytes.iter_mut().zip(&self.by_column) {
+                to.copy_from_slice(&from[start..][..BYTE_ROWS]);
             }
+            transpose::to_rows(&mut bytes);
+            self.store_rows(start, &bytes);
         }
     }
 

@@ -39,7 +39,7 @@ impl Coder {
         Self { feature: column.feature, lookup }
     }
 
-    fn code(&self, level: Level, values: &[f32], out: &mut [u8]) {
+    pub fn code(&self, level: Level, values: &[f32], out: &mut [u8]) {
         match &self.lookup {
             Lookup::Thresholds(tree) => tree.search(level, values, out),
             Lookup::Categories { first, bins } => {

@@ -3,6 +3,7 @@
 //! A feature takes as many columns as it needs: none if it is constant, and several if it has more thresholds or
 //! categories than a byte can tell apart.
 
+use super::entries::{Entries, Feature};
 use super::survey::{self, Summary};
 use super::{Matrix, Schema};
 use crate::error::ensure;
@@ -70,6 +71,9 @@ impl Cuts {
         max_bin: usize,
         threads: Threads,
     ) -> Result<Self> {
+        if let Some(entries) = Entries::of(matrix, threads)? {
+            return Ok(Self::of_entries(&entries, weights, schema, max_bin, threads));
+        }
         let sample = survey::Sample::choose(matrix.rows(), weights);
         let mut summaries = match &sample.rows {
             Some(rows) => sample.summarise(&matrix.select_rows(rows, threads)?, schema, max_bin, threads),
@@ -78,7 +82,30 @@ impl Cuts {
         if sample.is_partial {
             survey::find_the_unseen(matrix, weights, &mut summaries, max_bin, threads);
         }
-        Ok(Self::from_summaries(summaries, &sample, max_bin))
+        Ok(Self::from_summaries(summaries, &sample, max_bin, threads))
+    }
+
+    /// The same cuts for a sparse matrix, in time that follows its entries.
+    pub(super) fn of_entries(
+        entries: &Entries,
+        weights: Option<&[f32]>,
+        schema: &Schema,
+        max_bin: usize,
+        threads: Threads,
+    ) -> Self {
+        let survey = survey::SparseSurvey::new(entries.rows, weights, schema, max_bin);
+        let (features, threads) = (entries.features, threads.for_work(10 * entries.count()));
+        let length = features.div_ceil(64 * threads.count());
+        Self::joined(threads.map_with((0..features).step_by(length), Feature::default, |found, first| {
+            let mut cuts = Self::default();
+            for feature in first..features.min(first + length) {
+                entries.read(feature, found);
+                if !found.rows.is_empty() {
+                    cuts.push(feature, survey.summarise(feature, found), &survey.sample, max_bin);
+                }
+            }
+            cuts
+        }))
     }
 
     /// Cuts from each feature's ascending thresholds, such as those of XGBoost's `get_quantile_cut()` without the
@@ -97,23 +124,50 @@ impl Cuts {
         Ok(cuts)
     }
 
-    pub(crate) fn from_summaries(summaries: Vec<Summary>, sample: &survey::Sample, max_bin: usize) -> Self {
-        let mut cuts = Self::default();
-        for (feature, summary) in summaries.into_iter().enumerate() {
-            match summary {
-                Summary::Categorical(categories) => cuts.push_categories(feature, &categories),
-                Summary::Numeric(numeric) => {
-                    let has_missing = numeric.has_missing;
-                    cuts.push_thresholds(feature, &numeric.into_thresholds(sample, max_bin), has_missing);
-                }
-            }
-        }
-        cuts
+    pub(crate) fn from_summaries(
+        summaries: Vec<Summary>,
+        sample: &survey::Sample,
+        max_bin: usize,
+        threads: Threads,
+    ) -> Self {
+        Self::joined(threads.for_work(500 * summaries.len()).map(
+            summaries.into_iter().enumerate(),
+            |(feature, summary)| {
+                let mut cuts = Self::default();
+                cuts.push(feature, summary, sample, max_bin);
+                cuts
+            },
+        ))
+    }
+
+    fn joined(parts: Vec<Self>) -> Self {
+        Self { columns: parts.into_iter().flat_map(|part| part.columns).collect() }
+    }
+
+    /// The columns with these indices.
+    pub(super) fn select(&self, indices: &[u32]) -> Self {
+        Self { columns: indices.iter().map(|&index| self.columns[index as usize].clone()).collect() }
+    }
+
+    pub(super) fn check_features(&self, features: usize) -> Result<()> {
+        let fits = self.columns.iter().all(|column| column.feature < features);
+        ensure!(fits, Data, "the cuts are for more than the {features} features of the data");
+        Ok(())
     }
 
     /// The bin columns.
     pub fn columns(&self) -> &[Column] {
         &self.columns
+    }
+
+    fn push(&mut self, feature: usize, summary: Summary, sample: &survey::Sample, max_bin: usize) {
+        match summary {
+            Summary::Categorical(categories) => self.push_categories(feature, &categories),
+            Summary::Numeric(numeric) => {
+                let has_missing = numeric.has_missing;
+                self.push_thresholds(feature, &numeric.into_thresholds(sample, max_bin), has_missing);
+            }
+        }
     }
 
     pub(crate) fn push_thresholds(&mut self, feature: usize, thresholds: &[f32], has_missing: bool) {

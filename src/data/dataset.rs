@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Bins, CudaArray, Cuts, Matrix, Schema, check_shape};
+use super::entries::Entries;
+use super::{Bins, CudaArray, Cuts, Matrix, Schema, SparseBins, check_shape};
 use crate::error::ensure;
 use crate::loss::check_labels;
+use crate::memory::check_room;
 use crate::{Result, Threads};
 
 /// Features wherever they are. Those on a GPU stay there.
@@ -47,6 +49,13 @@ impl From<CudaArray> for Features<'_> {
     }
 }
 
+/// The binned form of features in host memory.
+#[derive(Clone)]
+pub(crate) enum Binned {
+    Dense(Arc<Bins>),
+    Sparse(Arc<SparseBins>),
+}
+
 /// Rows to train or evaluate on. It keeps its binned form, so that later fits with the same `max_bin` skip binning.
 pub struct Dataset<'a> {
     features: Features<'a>,
@@ -54,7 +63,7 @@ pub struct Dataset<'a> {
     weights: Option<Cow<'a, [f32]>>,
     schema: Schema,
     given_cuts: Option<Cuts>,
-    binned: Mutex<Option<(usize, Arc<Bins>)>>,
+    binned: Mutex<Option<(usize, Binned)>>,
 }
 
 impl<'a> Dataset<'a> {
@@ -96,9 +105,7 @@ impl<'a> Dataset<'a> {
 
     /// Makes the native engine split at these cuts instead of finding its own.
     pub fn with_cuts(self, cuts: Cuts) -> Result<Self> {
-        let columns = self.features.columns();
-        let fits = cuts.columns().iter().all(|column| column.feature < columns);
-        ensure!(fits, Data, "the cuts are for more than the {columns} features of the data");
+        cuts.check_features(self.features.columns())?;
         Ok(Self { given_cuts: Some(cuts), binned: Mutex::default(), ..self })
     }
 
@@ -144,20 +151,33 @@ impl<'a> Dataset<'a> {
         self.given_cuts.as_ref()
     }
 
-    /// The binned form of `matrix`, which is this data set's own.
-    pub(crate) fn bins(&self, matrix: &Matrix, max_bin: usize, threads: Threads) -> Result<Arc<Bins>> {
+    /// The binned form of `matrix`, which is this data set's own. It is sparse if the matrix is and `may_be_sparse`.
+    pub(crate) fn bins(
+        &self,
+        matrix: &Matrix,
+        max_bin: usize,
+        may_be_sparse: bool,
+        threads: Threads,
+    ) -> Result<Binned> {
+        let count = matrix.entries().filter(|_| may_be_sparse);
         // The lock is not held while binning: a worker that waits inside it may pick up another fit of this data.
         let cache = || self.binned.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, bins)) = cache().as_ref().filter(|(made_for, _)| *made_for == max_bin) {
+        let suits =
+            |(made_for, bins): &&(_, _)| *made_for == max_bin && matches!(bins, Binned::Sparse(_)) == count.is_some();
+        if let Some((_, bins)) = cache().as_ref().filter(suits) {
             return Ok(bins.clone());
         }
-        // Two bytes a cell, and what a fit holds for each row and each feature.
-        crate::memory::check_room(2 * (matrix.rows() + 256) * (matrix.columns() + 16))?;
-        let cuts = match &self.given_cuts {
-            Some(cuts) => cuts.clone(),
-            None => Cuts::find(matrix, self.weights(), &self.schema, max_bin, threads)?,
+        // What the cells or the entries take, and what a fit holds for each row and each feature.
+        let (rows, columns) = (matrix.rows(), matrix.columns());
+        check_room(count.map_or(2 * (rows + 256) * (columns + 16), |count| 16 * (count + 2 * rows + columns)))?;
+        let (given, weights, schema) = (self.given_cuts.clone(), self.weights(), &self.schema);
+        let bins = if let Some(entries) = count.and_then(|_| Entries::of(matrix, threads).transpose()).transpose()? {
+            let cuts = given.unwrap_or_else(|| Cuts::of_entries(&entries, weights, schema, max_bin, threads));
+            Binned::Sparse(SparseBins::of_entries(entries, cuts, threads)?.into())
+        } else {
+            let cuts = given.map_or_else(|| Cuts::find(matrix, weights, schema, max_bin, threads), Ok)?;
+            Binned::Dense(Bins::new(matrix, cuts, threads)?.into())
         };
-        let bins = Arc::new(Bins::new(matrix, cuts, threads)?);
         *cache() = Some((max_bin, bins.clone()));
         Ok(bins)
     }

@@ -41,7 +41,7 @@ impl Values<'_> {
     }
 
     #[inline]
-    fn get(&self, at: usize) -> f32 {
+    pub(crate) fn get(&self, at: usize) -> f32 {
         match self {
             Self::F32(values) => values[at],
             Self::F64(values) => values[at] as f32,
@@ -140,6 +140,11 @@ impl<'a> Matrix<'a> {
     /// The number of columns.
     pub fn columns(&self) -> usize {
         self.columns
+    }
+
+    /// The number of entries of a sparse matrix.
+    pub(crate) fn entries(&self) -> Option<usize> {
+        if let Layout::Sparse { indices, .. } = &self.layout { Some(indices.len()) } else { None }
     }
 
     /// A copy of the given rows, in that order. It is dense, unless this matrix is sparse and that takes less memory.

@@ -5,14 +5,18 @@ pub(crate) mod coder;
 mod cuda_array;
 pub mod cuts;
 mod dataset;
+mod entries;
 mod matrix;
 mod schema;
+pub(crate) mod sparse_bins;
 pub(crate) mod survey;
 
 pub use bins::{BinTiles, Bins, TILE, Tile};
 pub use cuda_array::{CudaArray, Element};
 pub use cuts::Cuts;
+pub(crate) use dataset::Binned;
 pub use dataset::{Dataset, Features};
 pub(crate) use matrix::{Layout, check_shape};
 pub use matrix::{MAX_COLUMNS, MAX_ROWS, Matrix, Values};
 pub use schema::{FileLayout, Label, Schema};
+pub use sparse_bins::SparseBins;

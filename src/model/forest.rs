@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use bytemuck::{Pod, Zeroable};
 
 use super::Tree;
+use super::narrowed::Narrowed;
 use super::sweep::{self, Sweep};
 use super::walk::Walk;
 use crate::backend::gpu;
@@ -56,6 +57,7 @@ pub struct Forest {
     features: usize,
     walk: OnceLock<Walk>,
     sweep: OnceLock<Option<Sweep>>,
+    narrowed: OnceLock<Box<Narrowed>>,
 }
 
 impl Forest {
@@ -211,18 +213,35 @@ impl Forest {
 
     /// Takes whichever of the two ways is quicker for these trees and rows. Both give the same bits.
     fn add_host_margins(&self, matrix: &Matrix, margins: &mut [f32], threads: Threads) {
-        let walk = self.walk.get_or_init(|| Walk::new(self));
+        let narrowed = matrix.entries().map(|_| self.narrowed.get_or_init(|| Narrowed::new(self).into()));
+        let forest = narrowed.map_or(self, |narrowed| &narrowed.forest);
+        let walk = forest.walk.get_or_init(|| Walk::new(forest));
         let sweep = (margins.len() >= sweep::LEAST_ROWS)
-            .then(|| self.sweep.get_or_init(|| Sweep::new(self)).as_ref())
+            .then(|| forest.sweep.get_or_init(|| Sweep::new(forest)).as_ref())
             .flatten();
         let rows = margins.len();
         let sweep = sweep.filter(|sweep| sweep.cycles(rows) < walk.cycles(rows));
         let threads = threads.for_work(sweep.map_or(walk.cycles(rows), |sweep| sweep.cycles(rows)) / 3);
         let length = margins.len().div_ceil(4 * threads.count()).clamp(1, 1 << 14).next_multiple_of(sweep::BLOCK);
-        threads.map((0..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match sweep {
+        let add = |matrix: &Matrix, first, margins: &mut [f32]| match sweep {
             Some(sweep) => sweep.add_margins(matrix, first, margins),
-            None => walk.add_margins(self, matrix, first, margins),
+            None => walk.add_margins(forest, matrix, first, margins),
+        };
+        threads.map((0..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match narrowed {
+            Some(narrowed) => {
+                narrowed.in_blocks(matrix, first, margins, sweep.is_some(), |block, own| add(block, 0, own))
+            }
+            None => add(matrix, first, margins),
         });
+    }
+
+    /// The same trees with each feature renumbered, to below `features`.
+    pub(super) fn renumbered(&self, features: usize, number: impl Fn(u32) -> u32) -> Self {
+        let renumber =
+            |&node: &Node| if node.is(Node::LEAF) { node } else { Node { feature: number(node.feature), ..node } };
+        let nodes: Vec<Node> = self.nodes.iter().map(renumber).collect();
+        assert!(nodes.iter().all(|node| (node.feature as usize) < features));
+        Self { nodes, roots: self.roots.clone(), sets: self.sets.clone(), features, ..Self::default() }
     }
 
     pub(super) fn add_row(&self, row: &[f32], margin: f32) -> f32 {

@@ -3,6 +3,7 @@
 mod document;
 mod forest;
 mod linear;
+mod narrowed;
 mod sweep;
 mod tree;
 mod walk;

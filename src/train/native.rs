@@ -1,12 +1,11 @@
 //! The native engine: the one level loop over a backend's [`Grower`].
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Booster, Setup, sampling};
 use crate::backend::{Grower, GrownNode, Job, JobFeatures, gpu};
-use crate::data::{Bins, CudaArray, Cuts};
+use crate::data::{Binned, CudaArray, Cuts};
 use crate::model::{Document, Forest, Tree};
 use crate::{Device, Features, Result, Threads, random};
 
@@ -15,14 +14,16 @@ const HISTOGRAM_BYTES: usize = 256 << 20;
 
 /// The features, as far as the host prepares them.
 pub(super) enum Prepared {
-    Binned(Arc<Bins>),
+    Host(Binned),
     Cuda(CudaArray, Cuts),
 }
 
 impl Prepared {
-    pub fn new(Setup { params, data, .. }: &Setup) -> Result<Self> {
+    pub fn new(Setup { params, data, backend, .. }: &Setup) -> Result<Self> {
         Ok(match (data.features(), data.given_cuts()) {
-            (Features::Host(matrix), _) => Self::Binned(data.bins(matrix, params.max_bin, params.threads())?),
+            (Features::Host(matrix), _) => {
+                Self::Host(data.bins(matrix, params.max_bin, backend.takes_sparse_bins(), params.threads())?)
+            }
             (Features::Cuda(array), Some(cuts)) => Self::Cuda(*array, cuts.clone()),
             (Features::Cuda(array), None) => Self::Cuda(
                 *array,
@@ -48,7 +49,8 @@ impl<'a> Native<'a> {
     pub fn new(setup: &'a Setup<'a>, prepared: &'a Prepared) -> Result<Self> {
         let Setup { params, data, .. } = setup;
         let features = match prepared {
-            Prepared::Binned(bins) => JobFeatures::Binned(bins),
+            Prepared::Host(Binned::Dense(bins)) => JobFeatures::Binned(bins),
+            Prepared::Host(Binned::Sparse(bins)) => JobFeatures::Sparse(bins),
             Prepared::Cuda(array, cuts) => JobFeatures::Cuda(array, cuts),
         };
         // A tree reads every cell about once, and searches the bins of some dozens of nodes.

@@ -4,6 +4,7 @@ mod against_xgboost;
 mod binning;
 mod models;
 mod rounds;
+mod sparse;
 
 use focalboost::random::hash;
 use focalboost::synthetic::Synthetic;

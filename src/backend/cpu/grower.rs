@@ -1,14 +1,14 @@
-//! Grows a tree level by level: each pair of siblings and each tile of columns is one task.
+//! Grows a tree level by level: each pair of siblings and each tile or strip of columns is one task.
 
-use super::histogram::{self, Builder, Group, Histogram, Pool};
+use super::histogram::{BinRow, Builder, Cover, Histogram, Pool, Strip, TilePlan, Usual};
 use super::partition::Partition;
-use super::plan::{TilePlan, Usual};
 use super::rows::RowSet;
 use super::sample::Sample;
+use super::source::Source;
 use super::split::{Best, GroupColumns, Search};
 use super::{Cpu, workers_for};
 use crate::backend::{FixedPair, Grower, GrownNode, Job, Scale, Split, Sums};
-use crate::data::{Bins, TILE};
+use crate::data::TILE;
 use crate::memory::Buffer;
 use crate::train::sampling::Sampling;
 use crate::{LossRows, Result};
@@ -22,7 +22,7 @@ struct Node {
     branch: Option<GrownNode>,
 }
 
-/// The root, or two siblings with the smaller first, and their parent's histogram of each tile if it was kept.
+/// The root, or two siblings with the smaller first, and their parent's histograms if they were kept.
 struct Family {
     nodes: Vec<usize>,
     parent: Vec<Histogram>,
@@ -41,7 +41,7 @@ struct Member {
 pub(super) struct CpuGrower<'a> {
     cpu: Cpu,
     job: Job<'a>,
-    bins: &'a Bins,
+    bins: Source<'a>,
     usual: Vec<Usual>,
     margins: Buffer<f32>,
     /// All rows' gradients, with their scale and sums.
@@ -52,23 +52,28 @@ pub(super) struct CpuGrower<'a> {
     /// The scale of the gradients that choose the splits.
     scale: Scale,
     columns: Vec<bool>,
-    plans: Vec<(TilePlan, Vec<GroupColumns>)>,
-    pool: Pool,
+    /// A node has a histogram for each tile with a chosen column, and then for each strip.
+    tiles: Vec<TilePlan>,
+    strips: Vec<Strip>,
+    /// For each of those histograms.
+    searched: Vec<Vec<GroupColumns>>,
+    /// For the tiles and for the strips.
+    pools: [Pool; 2],
     nodes: Vec<Node>,
     families: Vec<Family>,
 }
 
 impl<'a> CpuGrower<'a> {
     pub fn new(cpu: Cpu, job: Job<'a>) -> Result<Self> {
-        let (bins, scale) = (job.features.on_host()?, Scale::for_largest(1.0, 1.0));
+        let (bins, scale) = (Source::new(job.features)?, Scale::for_largest(1.0, 1.0));
         let mut margins = Buffer::zeroed(bins.rows())?;
         job.threads.map(margins.chunks_mut(1 << 19), |margins| margins.fill(job.base_margin));
         Ok(Self {
             cpu,
             job,
             bins,
-            usual: (0..bins.cuts().columns().len())
-                .map(|column| Usual::of(&bins.column(column)[..bins.rows()]))
+            usual: (0..bins.whole.cuts().columns().len())
+                .map(|column| Usual::of(&bins.whole.column(column)[..bins.rows()]))
                 .collect(),
             margins,
             pairs: Buffer::zeroed(bins.rows())?,
@@ -77,40 +82,58 @@ impl<'a> CpuGrower<'a> {
             sample: Sample::new(cpu.level, job.threads, job.sampling, bins)?,
             scale,
             columns: Vec::new(),
-            plans: Vec::new(),
-            pool: Pool::new(job.threads),
+            tiles: Vec::new(),
+            strips: bins.sparse.map_or(Ok(Vec::new()), |sparse| Strip::deal(sparse, job.threads))?,
+            searched: Vec::new(),
+            pools: [Pool::new(job.threads), Pool::new(job.threads)],
             nodes: Vec::new(),
             families: Vec::new(),
         })
     }
 
-    fn plan_columns(&mut self, columns: &[bool]) {
-        let plan = |(tile, chosen): (usize, &[bool])| {
-            let offsets = (0..chosen.len()).filter(|&offset| chosen[offset]);
-            let column = |offset: usize| {
-                let index = tile * TILE + offset;
-                (offset as u8, self.bins.cuts().columns()[index].candidates() as u8, Some(self.usual[index]))
+    fn plan_columns(&mut self, chosen: &[bool]) {
+        let (bins, columns) = (self.bins, self.bins.cuts().columns());
+        let plan = |(tile, usual): (usize, &[Usual])| {
+            let column = |(offset, &usual): (usize, &Usual)| {
+                let index = bins.index_of(tile * TILE + offset) as usize;
+                chosen[index].then(|| (offset as u8, columns[index].candidates() as u8, Some(usual)))
             };
-            let plan = TilePlan::new(tile, offsets.map(column));
-            let groups = GroupColumns::of(&plan, self.bins.cuts().columns());
-            (!groups.is_empty()).then_some((plan, groups))
+            Some(TilePlan::new(tile, usual.iter().enumerate().filter_map(column))).filter(|plan| plan.layout.len() > 0)
         };
-        self.plans = columns.chunks(TILE).enumerate().filter_map(plan).collect();
-        self.columns = columns.to_vec();
+        self.tiles = self.usual.chunks(TILE).enumerate().filter_map(plan).collect();
+        let of_tile = |plan: &TilePlan| {
+            let index = |&offset: &u8| bins.index_of(plan.tile * TILE + usize::from(offset));
+            GroupColumns::of(&plan.offsets().iter().map(index).collect::<Vec<_>>(), columns, chosen)
+        };
+        self.searched = self.tiles.iter().map(of_tile).collect();
+        self.searched
+            .extend(self.job.threads.map(&self.strips, |strip| GroupColumns::of(&strip.columns, columns, chosen)));
+        self.columns = chosen.to_vec();
     }
 
     /// The bins, gradients and partition of the rows that choose the splits.
-    fn growing(&self) -> (&Bins, &[FixedPair], &Partition) {
+    fn growing(&self) -> (Source<'_>, &[FixedPair], &Partition) {
         match &self.sample {
-            Some(sample) => (sample.bins.as_ref().unwrap_or(self.bins), &sample.pairs, &sample.partition),
+            Some(sample) => (sample.bins.as_ref().map_or(self.bins, Source::from), &sample.pairs, &sample.partition),
             None => (self.bins, &self.pairs, &self.partition),
         }
+    }
+
+    /// The builder of one of a node's histograms.
+    fn builder(&self, part: usize) -> Builder<'_> {
+        let (bins, pairs, _) = self.growing();
+        let (cover, pool) = match self.tiles.get(part) {
+            Some(plan) => (Cover::Tile(bins.whole.tiles().tile(plan.tile), plan), &self.pools[0]),
+            None => (Cover::Strip(&self.strips[part - self.tiles.len()]), &self.pools[1]),
+        };
+        Builder { level: self.cpu.level, cover, pairs, pool }
     }
 
     /// Decides which nodes are built from rows, and which keep their histograms: the largest, as far as the cap goes.
     fn assign(&self, families: &[Family], search: &Search, depth: usize) -> Vec<Vec<Member>> {
         let may_split = |node: usize| self.nodes[node].rows > 1 && search.may_split(self.nodes[node].sums);
-        let node_bytes = size_of::<Group>() * self.plans.iter().map(|(plan, _)| plan.groups()).sum::<usize>();
+        let parts = self.searched.len();
+        let node_bytes = size_of::<BinRow>() * (0..parts).map(|part| self.builder(part).layout().len()).sum::<usize>();
         // Parents and children are held at once.
         let room = if depth + 1 < self.job.max_depth { self.job.histogram_bytes / (2 * node_bytes) } else { 0 };
         let open = families.iter().flat_map(|family| &family.nodes).filter(|&&node| may_split(node));
@@ -130,7 +153,7 @@ impl<'a> CpuGrower<'a> {
                 .map(|at| self.nodes[family.nodes[at]].rows)
                 .sum()
         };
-        let all_rows = self.plans.len() * families.iter().map(rows_read).sum::<usize>();
+        let all_rows = parts * families.iter().map(rows_read).sum::<usize>();
         let member = |family: &Family, at: usize| {
             let node = family.nodes[at];
             let Node { sums, rows, .. } = self.nodes[node];
@@ -147,47 +170,45 @@ impl<'a> CpuGrower<'a> {
         families.iter().map(|family| (0..family.nodes.len()).map(|at| member(family, at)).collect()).collect()
     }
 
-    /// Builds and searches one tile of one family, while its histograms are in the cache.
-    fn search_tile(
+    /// Builds and searches one tile or strip of one family, while its histograms are in the cache.
+    fn search_part(
         &self,
         search: &Search,
         members: &[Member],
-        plan: usize,
+        part: usize,
         mut parent: Option<Histogram>,
     ) -> [(Option<Best>, Option<Histogram>); 2] {
-        let ((bins, pairs, partition), (plan, columns)) = (self.growing(), &self.plans[plan]);
-        let builder =
-            Builder { level: self.cpu.level, tile: bins.tiles().tile(plan.tile), plan, pairs, pool: &self.pool };
+        let (builder, partition) = (self.builder(part), self.growing().2);
         let mut results = [(None, None), (None, None)];
         for (member, (best, kept)) in members.iter().zip(&mut results) {
             let built = member
                 .from_rows
                 .then(|| builder.build(&partition.sets(member.node), member.sums, member.workers, self.job.threads));
             if let (Some(child), Some(parent), true) = (&built, &mut parent, members[members.len() - 1].may_split) {
-                histogram::subtract(self.cpu.level, plan, parent, child);
+                builder.subtract(parent, child);
             }
             let Some(histogram) = built.or_else(|| parent.take()) else { continue };
             if member.may_split {
-                *best = search.best(&histogram, columns, member.sums);
+                *best = search.best(&histogram, builder.layout(), &self.searched[part], member.sums);
             }
-            if member.keep { *kept = Some(histogram) } else { self.pool.give(histogram) }
+            if member.keep { *kept = Some(histogram) } else { builder.pool.give(histogram) }
         }
         results
     }
 
     /// Each open node's best split and kept histograms, by ascending node.
     fn search_level(&self, mut families: Vec<Family>, depth: usize) -> Vec<(usize, Option<Best>, Vec<Histogram>)> {
-        let search = Search::new(self.cpu.level, self.job.rules, self.scale);
-        let (members, tiles) = (self.assign(&families, &search, depth), self.plans.len());
-        // Tile by tile, so that a thread tends to meet the rows and the histograms that it had on the level before.
+        let search = Search::new(self.cpu.level, self.job.rules, self.scale, self.job.loss.hessian());
+        let (members, parts) = (self.assign(&families, &search, depth), self.searched.len());
+        // Part by part, so that a thread tends to meet the rows and the histograms that it had on the level before.
         let mut parents: Vec<_> =
             families.iter_mut().map(|family| std::mem::take(&mut family.parent).into_iter()).collect();
-        let mut tasks = Vec::with_capacity(families.len() * tiles);
-        for plan in 0..tiles {
-            tasks.extend(members.iter().zip(&mut parents).map(|(members, parent)| (members, plan, parent.next())));
+        let mut tasks = Vec::with_capacity(families.len() * parts);
+        for part in 0..parts {
+            tasks.extend(members.iter().zip(&mut parents).map(|(members, parent)| (members, part, parent.next())));
         }
         let mut results =
-            self.job.threads.map(tasks, |(members, plan, parent)| self.search_tile(&search, members, plan, parent));
+            self.job.threads.map(tasks, |(members, part, parent)| self.search_part(&search, members, part, parent));
         let mut found = Vec::new();
         for (index, family) in families.iter().enumerate() {
             for (at, &node) in family.nodes.iter().enumerate() {
@@ -214,7 +235,7 @@ impl Grower for CpuGrower<'_> {
         self.all = self.cpu.fixed_gradients(&self.job.loss, rows, self.all.0, &mut self.pairs, self.job.threads);
         self.partition.reset(self.bins.rows());
         let (scale, sums) = match &mut self.sample {
-            Some(sample) => sample.draw(seed, self.bins, &self.pairs, self.all.0)?,
+            Some(sample) => sample.draw(seed, self.bins.whole, &self.pairs, self.all.0)?,
             None => self.all,
         };
         if self.columns != columns {
@@ -227,14 +248,14 @@ impl Grower for CpuGrower<'_> {
     }
 
     fn split_level(&mut self, depth: usize) -> Result<bool> {
-        if self.plans.is_empty() {
+        if self.searched.is_empty() {
             return Ok(false);
         }
         let families = std::mem::take(&mut self.families);
         let mut splits: Vec<(usize, Split)> = Vec::new();
         for (node, best, kept) in self.search_level(families, depth) {
             let Some(Best { split, left: left_sums, .. }) = best else {
-                kept.into_iter().for_each(|histogram| self.pool.give(histogram));
+                kept.into_iter().enumerate().for_each(|(part, histogram)| self.builder(part).pool.give(histogram));
                 continue;
             };
             let (left, right_sums) = (self.nodes.len(), self.nodes[node].sums - left_sums);
@@ -245,7 +266,7 @@ impl Grower for CpuGrower<'_> {
         }
         let counts = match &mut self.sample {
             Some(_) if depth + 1 == self.job.max_depth => Vec::new(),
-            Some(sample) => sample.partition.split(sample.bins.as_ref().unwrap_or(self.bins), &splits),
+            Some(sample) => sample.partition.split(sample.bins.as_ref().map_or(self.bins, Source::from), &splits),
             None => self.partition.split(self.bins, &splits),
         };
         for (family, counts) in self.families.iter_mut().zip(counts.chunks(2)) {

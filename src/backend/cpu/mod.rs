@@ -4,9 +4,9 @@ mod gradients;
 mod grower;
 mod histogram;
 mod partition;
-mod plan;
 mod rows;
 mod sample;
+mod source;
 mod split;
 mod workspace;
 
@@ -110,6 +110,10 @@ impl Kernels for Cpu {
 
     fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>> {
         Ok(Box::new(workspace::CpuWorkspace::new(*self, bins, threads)?))
+    }
+
+    fn takes_sparse_bins(&self) -> bool {
+        true
     }
 
     fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {

@@ -9,9 +9,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, i64x8, mask32x16, mask64x8, u8x64};
 
 use super::rows::RowSet;
+use super::source::{ColumnBins, Source};
 use crate::Threads;
 use crate::backend::{FixedPair, Split, Sums};
-use crate::data::Bins;
 use crate::data::cuts::{Column, MISSING_BIN};
 use crate::simd::prefetch;
 
@@ -36,6 +36,8 @@ struct Shard {
     /// A row enters here at most once in a tree, and is then only moved within its node's stretch.
     lists: Vec<u32>,
     scratch: Vec<u32>,
+    /// The shard's part of a listed column, while a mask is split by it.
+    expanded: Vec<u8>,
     spare_masks: Vec<Vec<u64>>,
 }
 
@@ -94,7 +96,7 @@ impl Partition {
     }
 
     /// Makes two new nodes of each given one, in turn, and returns how many rows each new leaf has.
-    pub fn split(&mut self, bins: &Bins, splits: &[(usize, Split)]) -> Vec<usize> {
+    pub fn split(&mut self, bins: Source, splits: &[(usize, Split)]) -> Vec<usize> {
         let tests: Vec<_> = splits.iter().map(|(node, split)| (*node, Test::new(split, bins))).collect();
         let threads = self.threads.for_work(20 * bins.rows());
         let counts = threads.map(&mut self.shards, |shard| {
@@ -192,7 +194,7 @@ fn add_masked<S: Simd>(simd: S, words: &[u64], value: f32, margins: &mut [f32]) 
 /// [`Split::goes_left`] with no branch: a bin matches if it is in `low..=low + span` or equals `extra`.
 #[derive(Clone, Copy)]
 struct Test<'a> {
-    bins: &'a [u8],
+    bins: ColumnBins<'a>,
     low: u8,
     span: u8,
     extra: u8,
@@ -200,7 +202,7 @@ struct Test<'a> {
 }
 
 impl<'a> Test<'a> {
-    fn new(split: &Split, bins: &'a Bins) -> Self {
+    fn new(split: &Split, bins: Source<'a>) -> Self {
         let column: &Column = &bins.cuts().columns()[split.column as usize];
         let match_goes_right = column.is_categorical();
         let (low, span) = if match_goes_right { (split.bin, 0) } else { (0, split.bin) };
@@ -208,14 +210,12 @@ impl<'a> Test<'a> {
         Self { bins: bins.column(split.column as usize), low, span, extra, match_goes_right }
     }
 
-    /// Moves the rows of `rest` that match into `matches`, and counts them.
+    /// Moves the rows of `rest` that match into `matches`, and counts them. `bins` starts at their first row.
     #[inline(always)]
-    fn divide_mask<S: Simd>(self, simd: S, first_row: usize, rest: &mut [u64], matches: &mut [u64]) -> usize {
+    fn divide_mask<S: Simd>(self, simd: S, bins: &[u8], rest: &mut [u64], matches: &mut [u64]) -> usize {
         let mut count = 0;
-        for (at, ((bins, rest), matches)) in
-            self.bins[first_row..].as_chunks::<64>().0.iter().zip(rest).zip(matches).enumerate()
-        {
-            prefetch(self.bins, first_row + 64 * (at + 32));
+        for ((bins, rest), matches) in bins.as_chunks::<64>().0.iter().zip(rest).zip(matches) {
+            prefetch(bins, 64 * 32);
             let bins = u8x64::load_array_ref(simd, bins);
             *matches = *rest & ((bins - self.low).simd_le(self.span) | bins.simd_eq(self.extra)).to_bitmask();
             *rest ^= *matches;
@@ -228,7 +228,15 @@ impl<'a> Test<'a> {
     fn divide_list(self, rows: &mut [u32], scratch: &mut Vec<u32>) -> usize {
         // The bins are fetched first, so that their cache misses overlap.
         scratch.clear();
-        scratch.extend(rows.iter().map(|&row| u32::from(self.bins[row as usize])));
+        match (self.bins, &*rows) {
+            (ColumnBins::Whole(bins), _) => scratch.extend(rows.iter().map(|&row| u32::from(bins[row as usize]))),
+            (ColumnBins::Listed(listed), [first, .., last] | [first @ last]) => {
+                let (near, bins) = listed.within(*first as usize..*last as usize + 1);
+                let bin = |row| near.binary_search(row).map_or(listed.usual, |at| bins[at]);
+                scratch.extend(rows.iter().map(|row| u32::from(bin(row))));
+            }
+            (_, []) => {}
+        }
         let mut count = 0;
         for at in 0..rows.len() {
             let (row, bin) = (rows[at], scratch[at] as u8);
@@ -299,7 +307,15 @@ impl Shard {
 
     fn split_mask(&mut self, level: Level, mut rest: Vec<u64>, count: usize, test: &Test) -> [Part; 2] {
         let mut matches = self.mask();
-        let matched = dispatch!(level, simd => test.divide_mask(simd, self.rows.start, &mut rest, &mut matches));
+        let bins = match test.bins {
+            ColumnBins::Whole(bins) => &bins[self.rows.start..],
+            ColumnBins::Listed(listed) => {
+                self.expanded.resize(64 * rest.len(), 0);
+                listed.expand(self.rows.start, &mut self.expanded);
+                &self.expanded
+            }
+        };
+        let matched = dispatch!(level, simd => test.divide_mask(simd, bins, &mut rest, &mut matches));
         [self.settle(level, matches, matched), self.settle(level, rest, count - matched)]
     }
 }

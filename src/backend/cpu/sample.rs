@@ -6,6 +6,7 @@ use fearless_simd::{Level, dispatch, f32x16, i32x16, u32x16};
 use super::gradients::Extent;
 use super::partition::{Partition, shard_length};
 use super::rows::RowSet;
+use super::source::Source;
 use crate::backend::{FixedPair, Scale, Sums};
 use crate::data::Bins;
 use crate::memory::Buffer;
@@ -13,7 +14,7 @@ use crate::random::MULTIPLIERS;
 use crate::train::sampling::{self, HESSIAN_SHARE, Sampling};
 use crate::{Result, Threads};
 
-/// A sample up to this share of the rows is copied together. A larger one is read where it lies.
+/// A sample up to this share of the rows is copied together. A larger one, or one of sparse bins, is read where it lies.
 const COMPACT_RATE: f32 = 0.25;
 
 /// One tree's sample.
@@ -40,15 +41,16 @@ enum Chance {
 
 impl Sample {
     /// `None` if every row is used.
-    pub fn new(level: Level, threads: Threads, sampling: Sampling, bins: &Bins) -> Result<Option<Self>> {
+    pub fn new(level: Level, threads: Threads, sampling: Sampling, bins: Source) -> Result<Option<Self>> {
         let (Sampling::Uniform(rate) | Sampling::GradientBased(rate)) = sampling else { return Ok(None) };
+        let is_compact = rate <= COMPACT_RATE && bins.sparse.is_none();
         Ok(Some(Self {
             level,
             threads,
             rate,
             by_gradient: matches!(sampling, Sampling::GradientBased(_)),
             rows: Vec::new(),
-            bins: (rate <= COMPACT_RATE).then(|| Bins::with_capacity(bins.cuts().clone(), 0)).transpose()?,
+            bins: is_compact.then(|| Bins::with_capacity(bins.cuts().clone(), 0)).transpose()?,
             pairs: Buffer::zeroed(bins.rows())?,
             partition: Partition::new(level, threads),
         }))

@@ -3,11 +3,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::histogram::{BinRow, Group, LANES};
-use super::plan::TilePlan;
+use super::histogram::{BinRow, Group, LANES, Layout};
+use crate::Hessian;
 use crate::backend::{Scale, Split, SplitRules, Sums};
-use crate::data::TILE;
-use crate::data::cuts::{Column, MISSING_BIN};
+use crate::data::cuts::Column;
 
 /// A node's best split so far.
 #[derive(Clone, Copy, Debug)]
@@ -43,19 +42,20 @@ pub(super) struct GroupColumns {
 }
 
 impl GroupColumns {
-    pub fn of(plan: &TilePlan, columns: &[Column]) -> Vec<Self> {
-        let group = |offsets: &[u8]| {
+    /// The groups of the columns with these indices. One that is not `chosen` has no candidate.
+    pub fn of(indices: &[u32], columns: &[Column], chosen: &[bool]) -> Vec<Self> {
+        let group = |indices: &[u32]| {
             let mut group = Self::default();
-            for (lane, &offset) in offsets.iter().enumerate() {
-                let index = plan.tile * TILE + usize::from(offset);
-                group.index[lane] = index as u32;
-                group.candidates[lane] = columns[index].candidates() as f64;
-                group.is_numeric[lane] = -i64::from(!columns[index].is_categorical());
-                group.has_missing[lane] = -i64::from(columns[index].has_missing);
+            for (lane, &index) in indices.iter().enumerate().filter(|(_, index)| chosen[**index as usize]) {
+                let column = &columns[index as usize];
+                group.index[lane] = index;
+                group.candidates[lane] = column.candidates() as f64;
+                group.is_numeric[lane] = -i64::from(!column.is_categorical());
+                group.has_missing[lane] = -i64::from(column.has_missing);
             }
             group
         };
-        plan.offsets().chunks(LANES).map(group).collect()
+        indices.chunks(LANES).map(group).collect()
     }
 }
 
@@ -69,6 +69,7 @@ pub(super) struct Search {
     alpha: f64,
     largest_step: f64,
     least_hess: f64,
+    hessian: Hessian,
 }
 
 /// For each lane, the merit and bin of the best candidate that leaves missing values out of its part, and of the best
@@ -76,7 +77,7 @@ pub(super) struct Search {
 type Winners = [[(f64, f64); 2]; LANES];
 
 impl Search {
-    pub fn new(level: Level, rules: SplitRules, scale: Scale) -> Self {
+    pub fn new(level: Level, rules: SplitRules, scale: Scale, hessian: Hessian) -> Self {
         let (grad, hess) = (f64::from(scale.grad), f64::from(scale.hess));
         let largest_step = if rules.max_delta_step > 0.0 { rules.max_delta_step * grad / hess } else { f64::INFINITY };
         let least_hess = (rules.min_child_weight * hess).max(1.0);
@@ -88,6 +89,7 @@ impl Search {
             alpha: rules.reg_alpha * grad,
             largest_step,
             least_hess,
+            hessian,
         }
     }
 
@@ -96,10 +98,21 @@ impl Search {
         total.hess as f64 >= 2.0 * self.least_hess
     }
 
-    /// The best split among a tile's columns, whether or not it gains enough.
-    pub fn best(&self, histogram: &[Group], columns: &[GroupColumns], total: Sums) -> Option<Best> {
+    /// Whether no column of a group has rows enough outside its usual bin for a child. One child of any split holds
+    /// only such rows, so this rules all out, unless a hessian can be negative.
+    fn is_too_sparse(&self, histogram: &[BinRow], group: &Group, total: Sums) -> bool {
+        let outside = |lane: usize, bin| (total.hess - histogram[group.row_of(bin)].0[lane].hess) as f64;
+        let mut lanes = group.usual.iter().enumerate();
+        self.hessian == Hessian::Safe
+            && lanes.all(|(lane, usual)| usual.is_some_and(|bin| outside(lane, bin) < self.least_hess))
+    }
+
+    /// The best split among a histogram's columns, whether or not it gains enough.
+    pub fn best(&self, histogram: &[BinRow], layout: &Layout, columns: &[GroupColumns], total: Sums) -> Option<Best> {
         let (mut best, mut place) = ((0.0, 0), None);
-        for (group, columns) in histogram.iter().zip(columns) {
+        let groups = layout.groups().iter().zip(columns);
+        for (group, columns) in groups.filter(|(group, _)| !self.is_too_sparse(histogram, group, total)) {
+            let group = &histogram[group.rows.clone()];
             let winners = dispatch!(self.level, simd => self.scan_group(simd, group, columns, total));
             for (lane, [without, with]) in winners.into_iter().enumerate() {
                 let is_earlier = columns.is_numeric[lane] == 0 && with.1 < without.1;
@@ -113,7 +126,7 @@ impl Search {
         }
         let (group, columns, lane, bin, takes_missing) = place?;
         let is_numeric = columns.is_numeric[lane] != 0;
-        let missing = takes_missing.then(|| &group[usize::from(MISSING_BIN)]);
+        let missing = takes_missing.then(|| &group[group.len() - 1]);
         let part: Sums =
             group[if is_numeric { 0 } else { bin }..=bin].iter().chain(missing).map(|bin| bin.0[lane]).sum();
         let left = if is_numeric { part } else { total - part };
@@ -124,11 +137,11 @@ impl Search {
     }
 
     #[inline(always)]
-    fn scan_group<S: Simd>(&self, simd: S, group: &Group, columns: &GroupColumns, total: Sums) -> Winners {
+    fn scan_group<S: Simd>(&self, simd: S, group: &[BinRow], columns: &GroupColumns, total: Sums) -> Winners {
         let mut winners = [[(0.0, 0.0); 2]; LANES];
         let is_plain = self.alpha == 0.0 && self.largest_step == f64::INFINITY;
         for first in (0..LANES).step_by(S::f64s::LEN) {
-            let missing = &group[usize::from(MISSING_BIN)].0;
+            let missing = &group[group.len() - 1].0;
             let any_missing = (first..first + S::f64s::LEN)
                 .any(|lane| columns.has_missing[lane] != 0 && missing[lane] != Sums::default());
             let found = match (is_plain, any_missing) {
@@ -149,7 +162,7 @@ impl Search {
     fn scan<S: Simd, const PLAIN: bool, const MISSING: bool>(
         &self,
         simd: S,
-        group: &Group,
+        group: &[BinRow],
         columns: &GroupColumns,
         first: usize,
         total: Sums,
@@ -158,7 +171,7 @@ impl Search {
         let candidates = S::f64s::from_slice(simd, &columns.candidates[lanes.clone()]);
         let is_numeric = S::i64s::from_slice(simd, &columns.is_numeric[lanes.clone()]);
         let has_missing = S::i64s::from_slice(simd, &columns.has_missing[lanes]);
-        let (missing_grad, missing_hess) = load(simd, &group[usize::from(MISSING_BIN)], first);
+        let (missing_grad, missing_hess) = load(simd, &group[group.len() - 1], first);
         let missing: [S::f64s; 2] = [(missing_grad & has_missing).to_float(), (missing_hess & has_missing).to_float()];
         let total = [S::f64s::splat(simd, total.grad as f64), S::f64s::splat(simd, total.hess as f64)];
         let (zero, later_wins_ties) = (S::f64s::splat(simd, 0.0), is_numeric.simd_lt(0));

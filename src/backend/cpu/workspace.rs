@@ -1,8 +1,7 @@
 //! The public histogram kernel on the CPU.
 
-use super::histogram::{self, Builder, Histogram, LANES, Pool};
+use super::histogram::{Builder, Cover, Histogram, LANES, Pool, TilePlan};
 use super::partition::shard_length;
-use super::plan::TilePlan;
 use super::rows::RowSet;
 use super::{Cpu, workers_for};
 use crate::backend::reference::OwnedRows;
@@ -41,6 +40,11 @@ impl<'a> CpuWorkspace<'a> {
             pool: Pool::new(threads),
             histograms: Vec::new(),
         })
+    }
+
+    fn builder<'s>(&'s self, plan: &'s TilePlan) -> Builder<'s> {
+        let cover = Cover::Tile(self.bins.tile(plan.tile), plan);
+        Builder { level: self.cpu.level, cover, pairs: &self.pairs, pool: &self.pool }
     }
 }
 
@@ -81,14 +85,8 @@ impl WorkspaceKernels for CpuWorkspace<'_> {
                     .map(|start| RowSet::Range(start as u32..rows.min(start + length) as u32))
                     .collect(),
             };
-            let builder = Builder {
-                level: self.cpu.level,
-                tile: self.bins.tile(plan.tile),
-                plan,
-                pairs: &self.pairs,
-                pool: &self.pool,
-            };
-            builder.build(&sets, Sums::default(), workers_for(count(node), all_rows, self.threads), self.threads)
+            let workers = workers_for(count(node), all_rows, self.threads);
+            self.builder(plan).build(&sets, Sums::default(), workers, self.threads)
         });
         Ok(())
     }
@@ -97,19 +95,15 @@ impl WorkspaceKernels for CpuWorkspace<'_> {
         let tiles = self.plans.len();
         for tile in 0..tiles {
             let mut sibling = std::mem::take(&mut self.histograms[parent * tiles + tile]);
-            histogram::subtract(
-                self.cpu.level,
-                &self.plans[tile],
-                &mut sibling,
-                &self.histograms[child * tiles + tile],
-            );
+            self.builder(&self.plans[tile]).subtract(&mut sibling, &self.histograms[child * tiles + tile]);
             self.histograms[parent * tiles + tile] = sibling;
         }
         Ok(())
     }
 
     fn read(&mut self, node: usize) -> Result<Vec<[Sums; BINS]>> {
-        let groups = self.histograms[node * self.plans.len()..].iter().flatten();
+        let tiles = self.histograms[node * self.plans.len()..].iter().zip(&self.plans);
+        let groups = tiles.flat_map(|(histogram, plan)| histogram[..plan.layout.len()].chunks(BINS));
         let columns = groups.flat_map(|group| (0..LANES).map(|lane| std::array::from_fn(|bin| group[bin].0[lane])));
         Ok(columns.take(self.bins.columns()).collect())
     }

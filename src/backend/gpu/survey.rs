@@ -42,7 +42,7 @@ impl<G: CudaGpu> Context<G> {
                 open = self.find_the_unseen(features, &table, weights.as_ref(), open, max_bin)?;
             }
         }
-        Ok(Cuts::from_summaries(summaries, &sample, max_bin))
+        Ok(Cuts::from_summaries(summaries, &sample, max_bin, threads))
     }
 
     /// Queues a copy of the listed rows, which are in range, or of all, as dense f32.

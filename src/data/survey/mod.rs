@@ -1,10 +1,13 @@
 //! Learns each feature's distribution: quantiles from a sample, then rare values from every row.
 
-use fearless_simd::Level;
+mod sparse;
+mod unseen;
+
+pub(super) use sparse::SparseSurvey;
+pub(super) use unseen::find_the_unseen;
 
 use super::cuts::{BINS, LARGEST_VALUE, OTHER_BIN};
 use super::{Matrix, Schema};
-use crate::simd::search::SearchTree;
 use crate::train::sampling::cap_for_share;
 use crate::{Threads, random};
 
@@ -53,48 +56,12 @@ impl Sample {
             |block, first| {
                 let features = first..columns.min(first + width);
                 matrix.read_block(0..rows, features.clone(), block, rows);
-                let summarise = |(feature, values): (usize, &[f32])| match schema.categories.get(&feature) {
-                    Some(categories) => Summary::Categorical(self.commonest(values, categories.len())),
-                    None => Summary::Numeric(Numeric::new(self.tally(values), values, max_bin)),
-                };
+                let summarise =
+                    |(feature, values)| Summary::new(feature, values, self.weights.as_deref(), schema, max_bin);
                 features.zip(block.chunks(rows)).map(summarise).collect::<Vec<_>>()
             },
         );
         groups.into_iter().flatten().collect()
-    }
-
-    fn tally(&self, values: &[f32]) -> Tally {
-        let mut tally = Tally::default();
-        if let Some(weights) = &self.weights {
-            let present = values.iter().zip(weights).filter(|(value, _)| !value.is_nan());
-            let mut pairs: Vec<u64> =
-                present.map(|(&v, w)| u64::from(sort_key(v)) << 32 | u64::from(w.to_bits())).collect();
-            pairs.sort_unstable();
-            for run in pairs.chunk_by(|a, b| a >> 32 == b >> 32) {
-                let weight: f64 = run.iter().map(|&pair| f64::from(f32::from_bits(pair as u32))).sum();
-                tally.push(from_sort_key((run[0] >> 32) as u32), weight as f32);
-            }
-        } else {
-            let mut keys: Vec<u32> =
-                values.iter().filter(|value| !value.is_nan()).map(|&value| sort_key(value)).collect();
-            keys.sort_unstable();
-            keys.chunk_by(|a, b| a == b).for_each(|run| tally.push(from_sort_key(run[0]), run.len() as f32));
-        }
-        tally
-    }
-
-    /// The ascending indices of the categories that get a bin.
-    fn commonest(&self, values: &[f32], categories: usize) -> Vec<u32> {
-        if categories <= MAX_SPLIT_CATEGORIES {
-            return (0..categories as u32).collect();
-        }
-        let Tally { values, weights } = self.tally(values);
-        let mut seen: Vec<(f32, f32)> = values.into_iter().zip(weights).filter(|(index, _)| *index >= 0.0).collect();
-        seen.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let mut indices: Vec<u32> = seen.iter().take(MAX_SPLIT_CATEGORIES).map(|&(index, _)| index as u32).collect();
-        indices.sort_unstable();
-        indices.dedup();
-        indices
     }
 }
 
@@ -121,6 +88,37 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    fn of(values: &[f32], weights: Option<&[f32]>) -> Self {
+        let mut tally = Self::default();
+        if let Some(weights) = weights {
+            let present = values.iter().zip(weights).filter(|(value, _)| !value.is_nan());
+            let mut pairs: Vec<u64> =
+                present.map(|(&v, w)| u64::from(sort_key(v)) << 32 | u64::from(w.to_bits())).collect();
+            pairs.sort_unstable();
+            for run in pairs.chunk_by(|a, b| a >> 32 == b >> 32) {
+                let weight: f64 = run.iter().map(|&pair| f64::from(f32::from_bits(pair as u32))).sum();
+                tally.push(from_sort_key((run[0] >> 32) as u32), weight as f32);
+            }
+        } else {
+            let mut keys: Vec<u32> =
+                values.iter().filter(|value| !value.is_nan()).map(|&value| sort_key(value)).collect();
+            keys.sort_unstable();
+            keys.chunk_by(|a, b| a == b).for_each(|run| tally.push(from_sort_key(run[0]), run.len() as f32));
+        }
+        tally
+    }
+
+    /// The ascending indices of the most frequent categories.
+    fn commonest(self) -> Vec<u32> {
+        let mut seen: Vec<(f32, f32)> =
+            self.values.into_iter().zip(self.weights).filter(|(index, _)| *index >= 0.0).collect();
+        seen.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut indices: Vec<u32> = seen.iter().take(MAX_SPLIT_CATEGORIES).map(|&(index, _)| index as u32).collect();
+        indices.sort_unstable();
+        indices.dedup();
+        indices
+    }
+
     fn push(&mut self, value: f32, weight: f32) {
         self.values.push(value);
         self.weights.push(weight);
@@ -150,6 +148,17 @@ impl Tally {
 pub(crate) enum Summary {
     Categorical(Vec<u32>),
     Numeric(Numeric),
+}
+
+impl Summary {
+    /// From a feature's sampled values, and their weights.
+    fn new(feature: usize, values: &[f32], weights: Option<&[f32]>, schema: &Schema, max_bin: usize) -> Self {
+        match schema.categories.get(&feature).map(Vec::len) {
+            Some(count @ ..=MAX_SPLIT_CATEGORIES) => Self::Categorical((0..count as u32).collect()),
+            Some(_) => Self::Categorical(Tally::of(values, weights).commonest()),
+            None => Self::Numeric(Numeric::new(Tally::of(values, weights), values, max_bin)),
+        }
+    }
 }
 
 pub(crate) struct Numeric {
@@ -196,89 +205,5 @@ impl Numeric {
         // This last threshold parts the missing values from all the others.
         thresholds.extend(self.has_missing.then_some(f32::MAX));
         thresholds
-    }
-}
-
-/// Reads every row for what the sample lacked: missing values, and rare values of features that have few.
-pub(crate) fn find_the_unseen(
-    matrix: &Matrix,
-    weights: Option<&[f32]>,
-    summaries: &mut [Summary],
-    max_bin: usize,
-    threads: Threads,
-) {
-    // The stretches are fixed, so that which values a full list keeps does not depend on the threads.
-    const STRETCH: usize = 1 << 16;
-    const BLOCK: usize = 256;
-    const WIDTH: usize = 32;
-    let (rows, columns, level) = (matrix.rows(), matrix.columns(), Level::new());
-    let tasks =
-        (0..rows).step_by(STRETCH).flat_map(|start| (0..columns).step_by(WIDTH).map(move |first| (start, first)));
-    let found = threads.map(tasks, |(start, first)| {
-        let features = first..columns.min(first + WIDTH);
-        let mut watches: Vec<Watch> =
-            features.clone().filter_map(|feature| Watch::new(feature, &summaries[feature])).collect();
-        let mut block = vec![0.0; WIDTH * BLOCK];
-        for start in
-            (start..rows.min(start + STRETCH)).step_by(BLOCK).take(if watches.is_empty() { 0 } else { usize::MAX })
-        {
-            let range = start..rows.min(start + BLOCK);
-            matrix.read_block(range.clone(), features.clone(), &mut block, BLOCK);
-            for watch in &mut watches {
-                let values = &block[(watch.feature - first) * BLOCK..][..range.len()];
-                watch.read(level, values, weights.map(|weights| &weights[range.clone()]), max_bin);
-            }
-        }
-        watches.into_iter().map(|watch| (watch.feature, watch.has_missing, watch.unseen)).collect::<Vec<_>>()
-    });
-    for (feature, has_missing, unseen) in found.into_iter().flatten() {
-        if let Summary::Numeric(numeric) = &mut summaries[feature] {
-            numeric.has_missing |= has_missing;
-            numeric.unseen.extend(unseen);
-        }
-    }
-}
-
-/// The search for unseen values in one stretch of one feature.
-struct Watch<'a> {
-    feature: usize,
-    has_missing: bool,
-    /// The known values, and a quick look-up of the lowest 256 of them.
-    known: Option<(&'a [f32], SearchTree, [f32; BINS])>,
-    unseen: Vec<f32>,
-}
-
-impl<'a> Watch<'a> {
-    fn new(feature: usize, summary: &'a Summary) -> Option<Self> {
-        let Summary::Numeric(Numeric { has_missing, few, .. }) = summary else { return None };
-        let known = few.as_ref().map(|Tally { values, .. }| {
-            let table = std::array::from_fn(|bin| values.get(bin).copied().unwrap_or(f32::NAN));
-            (&values[..], SearchTree::new(values.get(1..values.len().min(BINS)).unwrap_or_default()), table)
-        });
-        (known.is_some() || !has_missing).then_some(Self {
-            feature,
-            has_missing: *has_missing,
-            known,
-            unseen: Vec::new(),
-        })
-    }
-
-    fn read(&mut self, level: Level, values: &[f32], weights: Option<&[f32]>, max_bin: usize) {
-        let counted = || values.iter().enumerate().filter(|(at, _)| weights.is_none_or(|weights| weights[*at] > 0.0));
-        if !self.has_missing && values.iter().fold(false, |any, value| any | value.is_nan()) {
-            self.has_missing = counted().any(|(_, value)| value.is_nan());
-        }
-        let Some((known, tree, table)) = self.known.as_ref().filter(|_| self.unseen.len() <= max_bin) else { return };
-        let mut bins = [0; BINS];
-        tree.search(level, values, &mut bins);
-        let is_new = |at: usize, value: f32| (table[usize::from(bins[at % BINS])] != value) & !value.is_nan();
-        if values.iter().enumerate().fold(false, |any, (at, &value)| any | is_new(at, value)) {
-            for value in counted().filter(|&(at, &value)| is_new(at, value)).map(|(_, &value)| canonical(value)) {
-                let place = |list: &[f32]| list.binary_search_by(|other| other.total_cmp(&value));
-                if let (Err(_), Err(at)) = (place(known), place(&self.unseen)) {
-                    self.unseen.insert(at, value);
-                }
-            }
-        }
     }
 }

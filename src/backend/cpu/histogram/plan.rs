@@ -1,15 +1,13 @@
 //! Which columns of a tile a histogram covers, and which of them skip their usual bin.
 
-use std::ops::Range;
-
-use super::histogram::LANES;
+use super::{LANES, Layout};
 use crate::data::TILE;
-use crate::data::cuts::{BINS, OTHER_BIN};
+use crate::data::cuts::BINS;
 use crate::random;
 
 /// Which columns of a tile are summed, and how.
 #[derive(Clone, Debug)]
-pub(super) struct TilePlan {
+pub struct TilePlan {
     pub tile: usize,
     columns: usize,
     pub dense: usize,
@@ -18,13 +16,12 @@ pub(super) struct TilePlan {
     pub is_in_order: bool,
     /// The usual bin of each sparse column, by its place among the offsets.
     pub usual: [u8; TILE],
-    /// For each group, the bins from 0 that its columns can hold, apart from the last two.
-    low_bins: Vec<usize>,
+    pub layout: Layout,
 }
 
 /// A column's most frequent bin, and the share of rows that have another.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Usual {
+pub struct Usual {
     pub bin: u8,
     pub others: f32,
 }
@@ -51,14 +48,17 @@ impl TilePlan {
         let pays = columns.iter().map(|(.., usual)| saving(usual)).sum::<f32>() > 7.0;
         let (sparse, dense): (Vec<_>, Vec<_>) =
             columns.into_iter().partition(|(.., usual)| pays && saving(usual) > 0.0);
-        let (mut order, mut usual, columns) = ([0; TILE], [0; TILE], dense.len() + sparse.len());
-        let mut low_bins = vec![0; columns.div_ceil(LANES)];
-        for (slot, &(offset, highest, column)) in dense.iter().chain(&sparse).enumerate() {
+        let (mut order, mut usual, slots) = ([0; TILE], [0; TILE], [&dense[..], &sparse].concat());
+        for (slot, &(offset, _, column)) in slots.iter().enumerate() {
             (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
-            low_bins[slot / LANES] = low_bins[slot / LANES].max(usize::from(highest.min(OTHER_BIN - 1)) + 1);
+        }
+        let (columns, mut layout) = (slots.len(), Layout::default());
+        for (first, group) in (0..).step_by(LANES).zip(slots.chunks(LANES)) {
+            let skipped = |lane| (dense.len()..columns).contains(&(first + lane)).then(|| usual[first + lane]);
+            layout.push_full(group.iter().map(|slot| slot.1).fold(0, u8::max), std::array::from_fn(skipped));
         }
         let is_in_order = order[..columns].iter().zip(0..).all(|(&offset, slot)| offset == slot);
-        Self { tile, columns, dense: dense.len(), order, is_in_order, usual, low_bins }
+        Self { tile, columns, dense: dense.len(), order, is_in_order, usual, layout }
     }
 
     /// The columns' positions in the tile: the dense ones, then the sparse ones.
@@ -68,14 +68,5 @@ impl TilePlan {
 
     pub fn has_sparse(&self) -> bool {
         self.dense < self.columns
-    }
-
-    pub fn groups(&self) -> usize {
-        self.low_bins.len()
-    }
-
-    /// The bins of a group that are in use. The others are neither cleared nor read.
-    pub fn bins(&self, group: usize) -> [Range<usize>; 2] {
-        [0..self.low_bins[group], OTHER_BIN.into()..BINS]
     }
 }

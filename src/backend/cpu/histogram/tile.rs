@@ -1,42 +1,27 @@
-//! Gradient histograms, one tile of one node at a time.
+//! The histograms of a tile of whole columns.
 //!
 //! A core retires about one scattered store a cycle, so an update costs a cycle at best. Dense columns get there by
 //! taking eight at a time, whose sums fit the first-level cache, over blocks of rows that are fetched a block ahead.
 //! Columns that mostly hold one bin skip that bin, whose sums then follow from the node's.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, i32x4, i64x2, i64x8, mask16x32, u8x32, u16x32};
+use fearless_simd::{Level, dispatch, i64x2, mask16x32, u8x32, u16x32};
 
-use super::plan::TilePlan;
-use super::rows::RowSet;
-use crate::Threads;
-use crate::backend::{FixedPair, Sums};
+use super::{BinRow, LANES, RowSet, TilePlan, widen};
+use crate::backend::FixedPair;
 use crate::data::cuts::BINS;
 use crate::data::{TILE, Tile};
 use crate::simd::prefetch;
-use crate::threads::Spares;
 
-/// The columns that are summed and searched together.
-pub(super) const LANES: usize = 8;
 /// The rows of a block.
 const BLOCK: usize = 1024;
 /// The rows of a pass from one round of prefetches to the next.
 const STEP: usize = 16;
 
-/// One bin of [`LANES`] columns.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
-pub(super) struct BinRow(pub [Sums; LANES]);
-
 /// The histograms of [`LANES`] columns.
-pub(super) type Group = [BinRow; BINS];
-
-/// The histograms of a tile's chosen columns, in the order of [`TilePlan::offsets`].
-pub(super) type Histogram = Vec<Group>;
+type Group = [BinRow; BINS];
 
 /// Up to [`BLOCK`] rows: each one's gradients, and [`TILE`] readable bins in the plan's order.
 #[derive(Clone, Copy)]
@@ -49,7 +34,7 @@ struct Block<'a> {
 /// Room for a block of rows that do not lie together.
 #[derive(bytemuck::Zeroable)]
 #[repr(C, align(64))]
-struct Gathered {
+pub(super) struct Gathered {
     bins: [[u8; TILE]; BLOCK],
     pairs: [FixedPair; BLOCK],
 }
@@ -74,91 +59,44 @@ impl Ahead<'_> {
     }
 }
 
-/// Histograms and row buffers that are not in use.
-pub(super) struct Pool {
-    histograms: Spares<Histogram>,
-    scratch: Spares<(Vec<u32>, Box<Gathered>)>,
-}
-
-impl Pool {
-    pub fn new(threads: Threads) -> Self {
-        Self { histograms: Spares::new(threads), scratch: Spares::new(threads) }
-    }
-
-    fn zeroed(&self, plan: &TilePlan) -> Histogram {
-        let mut histogram = self.histograms.take().unwrap_or_default();
-        histogram.resize_with(plan.groups(), bytemuck::Zeroable::zeroed);
-        for (at, group) in histogram.iter_mut().enumerate() {
-            plan.bins(at).into_iter().for_each(|bins| bytemuck::fill_zeroes(&mut group[bins]));
-        }
-        histogram
-    }
-
-    pub fn give(&self, histogram: Histogram) {
-        self.histograms.give(histogram);
-    }
-}
-
-/// What one tile's histograms are built from.
+/// Adds rows of one tile to its histograms.
 #[derive(Clone, Copy)]
-pub(super) struct Builder<'a> {
+pub(super) struct TileAdder<'a> {
     pub level: Level,
     pub tile: Tile<'a>,
     pub plan: &'a TilePlan,
     pub pairs: &'a [FixedPair],
-    pub pool: &'a Pool,
 }
 
-impl Builder<'_> {
-    /// The histogram of a node's rows, which `workers` of the threads share out among themselves.
-    /// `total` is the sums of those rows; a plan with no sparse column ignores it.
-    pub fn build(&self, sets: &[RowSet], total: Sums, workers: usize, threads: Threads) -> Histogram {
-        let (next, done) = (AtomicUsize::new(0), Mutex::new(None::<Histogram>));
-        threads.map(0..workers.clamp(1, sets.len().max(1)), |_| {
-            let mut own = self.add_sets(std::iter::from_fn(|| sets.get(next.fetch_add(1, Ordering::Relaxed))));
-            // Workers that finish add their sums in pairs, so that the adding is parallel too.
-            loop {
-                let mut waiting = done.lock().unwrap_or_else(PoisonError::into_inner);
-                let Some(other) = waiting.take() else { break *waiting = Some(own) };
-                drop(waiting);
-                dispatch!(self.level, simd => combine::<_, false>(simd, self.plan, &mut own, &other));
-                self.pool.give(other);
-            }
-        });
-        let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
-        for slot in self.plan.dense..self.plan.offsets().len() {
-            let (group, lane) = (&mut histogram[slot / LANES], slot % LANES);
-            let others: Sums = self.plan.bins(slot / LANES).into_iter().flatten().map(|bin| group[bin].0[lane]).sum();
-            group[usize::from(self.plan.usual[slot])].0[lane] = total - others;
-        }
-        histogram
-    }
-
-    fn add_sets<'s>(&self, sets: impl Iterator<Item = &'s RowSet<'s>>) -> Histogram {
-        let mut histogram = self.pool.zeroed(self.plan);
-        let (mut rows, mut copy) = self.pool.scratch.take().unwrap_or_else(|| (Vec::new(), bytemuck::zeroed_box()));
+impl TileAdder<'_> {
+    /// `rows` and `copy` are scratch space; `rows` is empty before and after.
+    pub fn add_sets<'s>(
+        &self,
+        sets: impl Iterator<Item = &'s RowSet<'s>>,
+        rows: &mut Vec<u32>,
+        copy: &mut Gathered,
+        histogram: &mut [Group],
+    ) {
         for set in sets {
             match set {
-                RowSet::List(list) if list.len() >= 8 * BLOCK => self.add_list(list, &mut copy, &mut histogram),
+                RowSet::List(list) if list.len() >= 8 * BLOCK => self.add_list(list, copy, histogram),
                 RowSet::Range(range) => {
                     for start in range.clone().step_by(BLOCK) {
                         let end = range.end.min(start + BLOCK as u32);
                         match self.in_place(start as usize..end as usize) {
-                            Some(block) => self.add_block(block, Ahead::Run(end as usize, BLOCK), &mut histogram),
+                            Some(block) => self.add_block(block, Ahead::Run(end as usize, BLOCK), histogram),
                             None => rows.extend(start..end),
                         }
                     }
                 }
-                _ => set.append_to(self.level, &mut rows),
+                _ => set.append_to(self.level, rows),
             }
             // Short sets are joined, since prefetching starts anew with each list.
             if rows.len() >= 4 * BLOCK {
-                self.add_list(rows.drain(..).as_slice(), &mut copy, &mut histogram);
+                self.add_list(rows.drain(..).as_slice(), copy, histogram);
             }
         }
-        self.add_list(rows.drain(..).as_slice(), &mut copy, &mut histogram);
-        self.pool.scratch.give((rows, copy));
-        histogram
+        self.add_list(rows.drain(..).as_slice(), copy, histogram);
     }
 
     fn add_list(&self, rows: &[u32], copy: &mut Gathered, histogram: &mut [Group]) {
@@ -278,31 +216,6 @@ impl Builder<'_> {
                 let bin = usize::from(block.bins[row * block.stride + slot]);
                 let sums = &mut sums[(slot / LANES * BINS + bin) * LANES + slot % LANES];
                 (i64x2::load_array_ref(simd, sums) + widen(simd, &block.pairs[row])).store_array(sums);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn widen<S: Simd>(simd: S, pair: &FixedPair) -> i64x2<S> {
-    let words = i64x2::load_array(simd, [bytemuck::cast(*pair), 0]);
-    words.bitcast::<i32x4<S>>().widen().0
-}
-
-/// Takes a child's histogram from its parent's, which becomes the sibling's.
-pub(super) fn subtract(level: Level, plan: &TilePlan, parent: &mut [Group], child: &[Group]) {
-    dispatch!(level, simd => combine::<_, true>(simd, plan, parent, child));
-}
-
-#[inline(always)]
-fn combine<S: Simd, const SUBTRACT: bool>(simd: S, plan: &TilePlan, into: &mut [Group], other: &[Group]) {
-    for (at, (into, other)) in into.iter_mut().zip(other).enumerate() {
-        for bins in plan.bins(at) {
-            let (into, other): (&mut [[i64; 8]], &[[i64; 8]]) =
-                (bytemuck::cast_slice_mut(&mut into[bins.clone()]), bytemuck::cast_slice(&other[bins]));
-            for (into, other) in into.iter_mut().zip(other) {
-                let (left, right) = (i64x8::load_array_ref(simd, into), i64x8::load_array_ref(simd, other));
-                if SUBTRACT { left - right } else { left + right }.store_array(into);
             }
         }
     }
