@@ -66,7 +66,7 @@ impl Words {
     /// The first row whose word meets a condition, with that word.
     pub fn first(&self, condition: impl Fn(&str) -> bool) -> Option<(usize, &str)> {
         let meets: Vec<bool> = self.words.iter().map(|word| condition(word)).collect();
-        let row = self.codes.iter().position(|&code| meets[code as usize])?;
+        let row = meets.contains(&true).then(|| self.codes.iter().position(|&code| meets[code as usize]))??;
         Some((row, &self.words[self.codes[row] as usize]))
     }
 
@@ -102,9 +102,10 @@ impl Words {
         }
         let index = |word: &String| by_name.get(word).or_else(|| by_value.get(&cell::key(word)));
         let values: Vec<f32> = self.words.iter().map(|word| index(word).map_or(f32::NAN, |&at| at as f32)).collect();
-        let is_unseen = |&code: &usize| values[code].is_nan() && !cell::is_missing(&self.words[code]);
-        let counts = self.counts();
-        let unseen = (0..values.len()).filter(is_unseen).map(|code| counts[code]).sum();
+        let is_unseen: Vec<bool> =
+            values.iter().zip(&self.words).map(|(value, word)| value.is_nan() && !cell::is_missing(word)).collect();
+        let rows = if is_unseen.contains(&true) { &self.codes[..] } else { &[] };
+        let unseen = rows.iter().filter(|&&code| is_unseen[code as usize]).count();
         (self.into_values(&values), unseen)
     }
 }

@@ -234,9 +234,12 @@ fn is_row_index(header: &Header, column: usize) -> bool {
 
 /// No tree can learn from such a column, and its words, often names or account numbers, would be saved in the model.
 fn is_identifier(column: &Words) -> bool {
-    let counts = column.counts();
-    let mut present = column.words.iter().zip(counts).filter(|(word, _)| !cell::is_missing(word));
-    column.words.len() >= LEAST_IDENTIFIERS && present.all(|(_, count)| count <= 2)
+    let mut counts = vec![0_u32; column.words.len()];
+    let mut is_rare = |code: usize| {
+        counts[code] += 1;
+        counts[code] <= 2 || cell::is_missing(&column.words[code])
+    };
+    column.words.len() >= LEAST_IDENTIFIERS && column.codes.iter().all(|&code| is_rare(code as usize))
 }
 
 fn feature_names(names: &[String], positions: &[usize]) -> Result<Vec<String>> {

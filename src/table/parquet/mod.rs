@@ -1,8 +1,9 @@
 //! Parquet, read a column at a time.
 
+mod chunk;
+
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, Type};
-use parquet::column::reader::get_typed_column_reader;
 use parquet::data_type::{
     BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type, Int96Type,
 };
@@ -14,8 +15,6 @@ use super::{Header, Reader, cell, check_size};
 use crate::error::ensure;
 use crate::memory::try_reserve;
 use crate::{Error, Result, Threads};
-
-const BATCH: usize = 8192;
 
 pub struct Parquet {
     file: SerializedFileReader<Bytes>,
@@ -81,44 +80,35 @@ impl Parquet {
     }
 
     /// Maps each row's value, or its absence.
-    fn map<T: DataType, R>(&self, column: usize, mut map: impl FnMut(Option<&T::T>) -> R) -> Result<Vec<R>> {
-        let present = self.descriptor(column).max_def_level();
-        let (mut out, mut levels, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    fn map<T: DataType>(&self, column: usize, want: Want, mut map: impl chunk::Map<T::T>) -> Result<Vec<u32>> {
+        let (descriptor, mut cells) = (self.descriptor(column), Vec::new());
+        try_reserve(&mut cells, self.rows)?;
+        let is_dear =
+            want == Want::Words || matches!(T::get_physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY);
         for group in 0..self.file.num_row_groups() {
-            let reader = self.file.get_row_group(group).and_then(|group| group.get_column_reader(column));
-            let mut reader = get_typed_column_reader::<T>(reader.map_err(damaged)?);
-            while let (rows @ 1.., ..) =
-                reader.read_records(BATCH, Some(&mut levels), None, &mut values).map_err(damaged)?
-            {
-                ensure!(out.len() + rows <= self.rows, Data, "it is damaged: a column has more rows than the file");
-                try_reserve(&mut out, rows)?;
-                if values.len() == rows {
-                    out.extend(values.iter().map(|value| map(Some(value))));
-                } else {
-                    let mut next = values.iter();
-                    out.extend(levels.iter().map(|&level| map((level == present).then(|| next.next()).flatten())));
-                }
-                levels.clear();
-                values.clear();
-            }
+            let pages = self.file.get_row_group(group).and_then(|group| group.get_column_page_reader(column));
+            pages
+                .and_then(|pages| chunk::append::<T>(&descriptor, pages, &mut cells, &mut map, is_dear))
+                .map_err(damaged)?;
         }
-        ensure!(out.len() == self.rows, Data, "it is damaged: a column has fewer rows than the file");
-        Ok(out)
+        ensure!(cells.len() == self.rows, Data, "it is damaged: a column and the file differ in their rows");
+        Ok(cells)
     }
 
     fn scalars<T: DataType>(&self, column: usize, want: Want, scalar: impl Fn(&T::T) -> Scalar) -> Result<Column> {
         let scalar = |value: Option<&T::T>| value.map_or(Scalar::Null, &scalar);
         if want != Want::Words {
-            return self.map::<T, _>(column, |value| scalar(value).number()).map(Column::Numbers);
+            let bits = self.map::<T>(column, want, |value| scalar(value).number().to_bits())?;
+            return Ok(Column::Numbers(bytemuck::cast_vec(bits)));
         }
         let mut dictionary = Dictionary::default();
-        let codes = self.map::<T, _>(column, |value| dictionary.code(&scalar(value)))?;
+        let codes = self.map::<T>(column, want, |value| dictionary.code(&scalar(value)))?;
         Ok(Column::Words(Words { codes, words: dictionary.into_keys().map(Scalar::word).collect() }))
     }
 
     fn texts<T: DataType>(&self, column: usize, want: Want, bytes: fn(&T::T) -> &[u8]) -> Result<Column> {
         let mut dictionary = Dictionary::<Vec<u8>>::default();
-        let codes = self.map::<T, _>(column, |value| dictionary.code(value.map_or(&[][..], bytes)))?;
+        let codes = self.map::<T>(column, want, |value| dictionary.code(value.map_or(&[][..], bytes)))?;
         let word =
             |bytes: Vec<u8>| str::from_utf8(&bytes).map_or_else(|_| bytes.escape_ascii().to_string(), cell::clean);
         convert(self, column, want, Words { codes, words: dictionary.into_keys().map(word).collect() })
