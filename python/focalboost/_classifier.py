@@ -170,10 +170,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     def get_booster(self) -> Any:
         """The model as an `xgboost.Booster`, for SHAP and XGBoost's plots. It needs the xgboost package."""
-        return importlib.import_module("xgboost").Booster(model_file=bytearray(self._fitted().to_json()))
+        return importlib.import_module("xgboost").Booster(model_file=bytearray(self._fitted().to_ubjson()))
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Writes an XGBoost model in JSON. If that fails, a file that was there is still whole."""
+        """Writes an XGBoost model: UBJSON for `.ubj`, else JSON. If that fails, a file that was there stays whole."""
         self._fitted().save(path)
 
     @classmethod

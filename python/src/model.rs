@@ -87,12 +87,12 @@ impl Model {
         Ok(py.detach(|| self.0.save(path))?)
     }
 
-    fn to_json<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &py.detach(|| self.0.to_json()))
+    fn to_ubjson<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &py.detach(|| self.0.to_ubjson()))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
-        (py.get_type::<Self>(), (self.to_json(py),))
+        (py.get_type::<Self>(), (self.to_ubjson(py),))
     }
 
     #[getter]

@@ -42,8 +42,10 @@ def test_pickles_and_files_predict_the_same(classifier, table, tmp_path):
     x, y = table
     model = classifier(focal_gamma=1.5, threshold=0.9).fit(x, y)
     model.save_model(tmp_path / "m.json")
+    model.save_model(tmp_path / "m.ubj")
     joblib.dump(model, tmp_path / "m.joblib")
-    for other in (pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "m.joblib"), load(tmp_path / "m.json")):
+    pickles = pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "m.joblib")
+    for other in (*pickles, load(tmp_path / "m.json"), load(tmp_path / "m.ubj")):
         assert_array_equal(other.predict_proba(x), model.predict_proba(x))
         assert_array_equal(other.predict(x), model.predict(x))
         assert (other.focal_gamma, other.feature_names_in_.tolist()) == (1.5, list(x))
@@ -164,3 +166,26 @@ def test_nothing_works_before_a_fit(classifier, data):
     for call in (lambda: model.predict(data[0]), lambda: model.save_model("m"), model.get_booster, model.evals_result):
         with pytest.raises(NotFittedError):
             call()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"use_dictionary": False},
+        {"dictionary_pagesize_limit": 200, "data_page_size": 100, "write_batch_size": 50},
+        {"row_group_size": 333, "data_page_version": "2.0"},
+        {"version": "1.0"},
+    ],
+)
+def test_parquet_however_it_is_stored_gives_the_model_of_csv(options, tmp_path):
+    x, y = generate(9000)
+    kinds = pd.Series([f"kind {value:.1f}" for value in 3 * x[:, 0]]).mask(x[:, 3] > 1)
+    label = pd.Categorical.from_codes(2 * y.astype(int), ["honest", "never seen", "fraud"])
+    counts = pd.Series((9 * x[:, 2]).round()).mask(x[:, 4] > 0).astype("Int64")
+    frame = pd.DataFrame({"kind": kinds, "size": x[:, 1].round(2), "count": counts, "none": np.nan, "label": label})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_parquet(tmp_path / "t.parquet", **options)
+    for kind in ("csv", "parquet"):
+        command("train", tmp_path / f"t.{kind}", "--model", tmp_path / f"{kind}.json", "--n-estimators", 5)
+    assert (tmp_path / "parquet.json").read_text() == (tmp_path / "csv.json").read_text()

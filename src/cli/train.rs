@@ -45,7 +45,7 @@ impl Input {
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// Where to save the model, in XGBoost's JSON format
+    /// Where to save the model, in XGBoost's format: JSON, or UBJSON for a name that ends in .ubj
     #[arg(long, value_name = "OUT.json")]
     model: PathBuf,
     /// A file like the training file, to score after every round

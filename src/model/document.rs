@@ -1,11 +1,12 @@
-//! XGBoost's JSON model. What focalboost does not interpret is carried along unchanged.
+//! XGBoost's model, in JSON or UBJSON. What focalboost does not interpret is carried along unchanged.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Tree;
+use super::{Tree, ubjson};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ pub(crate) struct GradientBooster {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Contents {
     #[serde(skip_serializing_if = "Option::is_none")]
-    trees: Option<Vec<Tree>>,
+    trees: Option<Arc<[Tree]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     weight_drop: Option<Vec<f32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,8 +78,23 @@ impl GradientBooster {
 }
 
 impl Document {
-    pub fn parse(json: &[u8]) -> Result<Self> {
-        serde_json::from_slice(json).map_err(|error| Error::DamagedModel(error.to_string()))
+    /// Reads either encoding.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let damaged = |error: &dyn std::error::Error| Error::DamagedModel(error.to_string());
+        if ubjson::recognises(bytes) {
+            ubjson::from_slice(bytes).map_err(|error| damaged(&error))
+        } else {
+            serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+                .map_err(|error| damaged(&error))
+        }
+    }
+
+    pub fn to_ubjson(&self) -> Vec<u8> {
+        let mut rest = self.clone();
+        let booster = &mut rest.learner.gradient_booster;
+        let contents = booster.gbtree.as_mut().map_or(&mut booster.model, |nested| &mut nested.model);
+        let trees = contents.as_mut().and_then(|contents| contents.trees.as_mut()).map(std::mem::take);
+        ubjson::to_vec(&json!(rest), &trees.unwrap_or_default())
     }
 
     pub fn from_trees(trees: Vec<Tree>, features: usize) -> Self {
@@ -88,7 +104,7 @@ impl Document {
             ("iteration_indptr".into(), Value::from_iter(0..=count)),
             ("tree_info".into(), vec![0; count].into()),
         ]);
-        let model = Some(Contents { trees: Some(trees), rest, ..Contents::default() });
+        let model = Some(Contents { trees: Some(trees.into()), rest, ..Contents::default() });
         let shape = [("boost_from_average", 0), ("num_class", 0), ("num_feature", features), ("num_target", 1)];
         let learner = Learner {
             attributes: BTreeMap::new(),

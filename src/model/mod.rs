@@ -1,4 +1,4 @@
-//! Trained models: XGBoost's JSON with our attributes, and prediction from it.
+//! Trained models: XGBoost's format with our attributes, and prediction from it.
 
 mod document;
 mod forest;
@@ -6,6 +6,7 @@ mod linear;
 mod narrowed;
 mod sweep;
 mod tree;
+mod ubjson;
 mod walk;
 
 use std::io::Read;
@@ -126,13 +127,14 @@ impl Model {
         Ok(model)
     }
 
-    /// Reads what [`to_json`](Self::to_json) wrote, also after XGBoost has loaded and saved it again.
+    /// Reads what [`to_json`](Self::to_json) or [`to_ubjson`](Self::to_ubjson) wrote, also after XGBoost has loaded
+    /// and saved it again.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
             format_version: u32,
         }
-        let document = Document::parse(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))?;
+        let document = Document::parse(json)?;
         let Some(text) = document.learner.attributes.get(ATTRIBUTE) else {
             return Err(Error::DamagedModel(format!("it lacks the {ATTRIBUTE:?} attribute that names its loss")));
         };
@@ -152,20 +154,28 @@ impl Model {
         serde_json::to_vec(&self.document).expect("every key is a string")
     }
 
-    /// Reads a model file.
+    /// The same in Universal Binary JSON, which is much quicker to write and read.
+    pub fn to_ubjson(&self) -> Vec<u8> {
+        self.document.to_ubjson()
+    }
+
+    /// Reads a model file in either encoding, whatever it is called.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = std::fs::File::open(path).map_err(Error::io(path))?;
         let size = file.metadata().map_err(Error::io(path))?.len();
         ensure!(size <= MAX_MODEL_BYTES, Data, "{} is larger than the limit for a model, 4 GiB", path.display());
         let mut json = Vec::new();
+        crate::memory::try_reserve(&mut json, size as usize + 1)?;
         file.take(MAX_MODEL_BYTES).read_to_end(&mut json).map_err(Error::io(path))?;
         Self::from_json(&json)
     }
 
-    /// Writes a model file. If that fails, a file that was there is still whole.
+    /// Writes a model file: in UBJSON if its name ends in `.ubj`, as XGBoost then expects, and else in JSON. If that
+    /// fails, a file that was there is still whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let json = self.to_json();
+        let is_binary = path.as_ref().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ubj"));
+        let json = if is_binary { self.to_ubjson() } else { self.to_json() };
         ensure!(json.len() as u64 <= MAX_MODEL_BYTES, Data, "the model is larger than the limit, 4 GiB");
         crate::files::write_atomically(path.as_ref(), &json)
     }

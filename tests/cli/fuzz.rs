@@ -114,7 +114,8 @@ fn models() {
     let folder = Folder::new();
     let tables = [CLEAN, "a,1,x,0\nb,1,x,1\nc,2,x,0\nb,2,y,0\nb,1,y,1\n"];
     let paths = [0, 1].map(|at| folder.write(&format!("table{at}"), tables[at]));
-    fuzz(&tables.map(|table| model_of(&folder, table).to_json()), |bytes, draw| {
+    let files = tables.map(|table| model_of(&folder, table)).map(|model| [model.to_json(), model.to_ubjson()]);
+    fuzz(files.as_flattened(), |bytes, draw| {
         let Ok(model) = Model::from_json(bytes) else { return false };
         let _either_will_do = read_features(&paths[draw as usize % 2], &model, &[], &Dialect::default(), Threads::ONE);
         if model.features() <= 1000 {
@@ -126,6 +127,6 @@ fn models() {
             );
             assert_eq!(model.importances(Importance::Gain).len(), model.features());
         }
-        Model::from_json(&model.to_json()).is_ok()
+        Model::from_json(&model.to_json()).is_ok() && Model::from_json(&model.to_ubjson()).is_ok()
     });
 }

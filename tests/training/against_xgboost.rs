@@ -16,7 +16,8 @@ struct Answer {
     cuts: Vec<Vec<f32>>,
     margins: Vec<f32>,
     probabilities: Vec<f32>,
-    model: String,
+    /// In JSON and in UBJSON.
+    models: [Vec<u8>; 2],
 }
 
 fn ask(rows: &Rows, mut question: Value) -> Answer {
@@ -129,10 +130,16 @@ fn plain_xgboost_gives_our_margins_from_our_files() {
         let model = focalboost::train(&params, &rows.dataset()).unwrap();
         let margins = model.margins(&rows.features()).unwrap();
         assert!(margins.iter().any(|margin| (margin - margins[0]).abs() > 0.05));
-        let truth = ask(rows, json!({"model": String::from_utf8(model.to_json()).unwrap()}));
-        assert_close(&margins, &truth.margins, 1e-5, &params.xgboost_params);
-        let returned = Model::from_json(truth.model.as_bytes()).unwrap();
-        assert_eq!((returned.margins(&rows.features()).unwrap(), returned.schema()), (margins, model.schema()));
+        for file in [model.to_json(), model.to_ubjson()] {
+            let truth = ask(rows, json!({"model": file}));
+            assert_close(&margins, &truth.margins, 1e-5, &params.xgboost_params);
+            for returned in truth.models.map(|file| Model::from_json(&file).unwrap()) {
+                assert_eq!(
+                    (&returned.margins(&rows.features()).unwrap(), returned.schema()),
+                    (&margins, model.schema())
+                );
+            }
+        }
     }
 }
 

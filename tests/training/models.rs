@@ -19,12 +19,17 @@ fn a_saved_model_comes_back_whole() {
     let (rows, mut model) = small_model();
     model.set_threshold(Some(0.25)).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    model.save(folder.path().join("m.json")).unwrap();
-    let loaded = Model::load(folder.path().join("m.json")).unwrap();
-    assert_eq!(loaded.probabilities(&rows.features()).unwrap(), model.probabilities(&rows.features()).unwrap());
-    assert_eq!((loaded.schema(), loaded.loss(), loaded.threshold()), (&rows.schema, model.loss(), Some(0.25)));
-    assert_eq!(loaded.to_json(), model.to_json());
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    for (name, contents) in [("m.json", model.to_json()), ("m.model", model.to_json()), ("m.UBJ", model.to_ubjson())] {
+        model.save(folder.path().join(name)).unwrap();
+        assert_eq!(std::fs::read(folder.path().join(name)).unwrap(), contents);
+        let loaded = Model::load(folder.path().join(name)).unwrap();
+        assert_eq!(loaded.probabilities(&rows.features()).unwrap(), model.probabilities(&rows.features()).unwrap());
+        assert_eq!((loaded.schema(), loaded.loss(), loaded.threshold()), (&rows.schema, model.loss(), Some(0.25)));
+        assert_eq!(loaded.to_json(), model.to_json());
+    }
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 3);
+    std::fs::write(folder.path().join("misnamed.ubj"), model.to_json()).unwrap();
+    assert_eq!(Model::load(folder.path().join("misnamed.ubj")).unwrap().to_json(), model.to_json());
 }
 
 /// This file must open, as it is, in every later release.
@@ -76,6 +81,24 @@ fn damaged_files_are_refused() {
     assert_fails(changed("objective/name", json!("reg:squarederror")), "damaged");
     assert_fails(changed("learner_model_param/base_score", json!("7")), "damaged");
     assert_fails(changed("attributes/focalboost", json!("{\"format_version\": 2}")), "newer focalboost");
+}
+
+#[test]
+fn damaged_ubjson_is_refused() {
+    let whole = small_model().1.to_ubjson();
+    (2..whole.len()).step_by(7).for_each(|end| assert_fails(Model::from_json(&whole[..end]), "cut off"));
+    let field = |contents: &[u8]| [b"{L\0\0\0\0\0\0\0\x01a", contents].concat();
+    let first_gain = whole.windows(17).position(|text| text == b"loss_changes[$d#L").unwrap() + 25;
+    for (bytes, words) in [
+        ([&whole, &b"Z"[..]].concat(), "more follows"),
+        (field(&[b'['; 100_000]), "nested too deeply"),
+        (field(b"[$d#L\x7f\xff\xff\xff\xff\xff\xff\xff"), "cut off"),
+        (field(b"[#L\xff\xff\xff\xff\xff\xff\xff\xff"), "length"),
+        (field(b"[$Z#L\x7f\xff\xff\xff\xff\xff\xff\xff"), "no type"),
+        ([&whole[..first_gain], &f32::NAN.to_be_bytes(), &whole[first_gain + 4..]].concat(), "not finite"),
+    ] {
+        assert_fails(Model::from_json(&bytes), words);
+    }
 }
 
 /// A tree's output by the letter of XGBoost's format.

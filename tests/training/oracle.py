@@ -15,7 +15,7 @@ rows = {"label": question["labels"], "weight": question["weights"]}
 
 answer = {}
 if "model" in question:
-    booster = xgboost.Booster(model_file=bytearray(question["model"], "utf-8"))
+    booster = xgboost.Booster(model_file=bytearray(question["model"]))
 else:
     params = question["params"]
     training = xgboost.QuantileDMatrix(features, max_bin=params["max_bin"], **rows, **columns)
@@ -26,5 +26,5 @@ else:
 matrix = xgboost.DMatrix(features, **columns)
 answer["margins"] = booster.predict(matrix, output_margin=True).tolist()
 answer["probabilities"] = booster.predict(matrix).tolist()
-answer["model"] = booster.save_raw("json").decode()
+answer["models"] = [list(booster.save_raw(encoding)) for encoding in ("json", "ubj")]
 json.dump(answer, sys.stdout)
