@@ -15,9 +15,9 @@ class Workload:
     max_depth: int
     rounds: int = 100
     missing_rate: float = 0.0
-    form: str = ""  # one of FORMS
+    form: str = ""  # one of FORMS, or with `entries`, "one-hot" or its dense form "dummies"
     threads: int | None = None
-    entries: int = 0  # if any, the data is a sparse matrix with about this many in a row
+    entries: int = 0  # if any, the data is mostly zeros, with about this many other values in a row
 
     @property
     def categorical(self) -> dict[int, int]:
@@ -57,6 +57,9 @@ SHAPES = {
     **{form: Workload(500_000, 40, 0.01, max_depth=6, rounds=50, form=form) for form in FORMS},
     "sparse": Workload(500_000, 1000, 0.02, max_depth=6, rounds=50, entries=20),
     "sparse-wide": Workload(50_000, 50_000, 0.05, max_depth=6, rounds=20, entries=60),
+    "one-hot": Workload(2_000_000, 1000, 0.01, max_depth=6, rounds=30, entries=12, form="one-hot"),
+    "one-hot-deep": Workload(500_000, 1000, 0.05, max_depth=12, rounds=30, entries=12, form="one-hot"),
+    "dummies": Workload(200_000, 1000, 0.01, max_depth=6, rounds=50, entries=12, form="dummies"),
 }
 WORKLOADS = STANDARD | GPU | SHAPES
 
@@ -65,7 +68,7 @@ def generate(work: Workload, seed: int) -> tuple[Any, np.ndarray]:
     """Return features and 0/1 labels. Seeds differ in the rows, not in the rule."""
     rng = np.random.default_rng(seed)
     if work.entries:
-        return documents(work, rng)
+        return mostly_zeros(work, rng)
     x = rng.standard_normal((work.rows, max(work.features, 13)), dtype=np.float32)
     score = 1.5 * x[:, 0] * (x[:, 1] > 0) + np.abs(x[:, 2] * x[:, 3]) + 1.5 * np.sin(2 * x[:, 4])
     score += x[:, 5:13] @ np.linspace(0.8, 0.1, 8, dtype=np.float32)
@@ -85,13 +88,20 @@ def labels(work: Workload, score: np.ndarray, rng: np.random.Generator) -> np.nd
     return (score > np.quantile(score, 1 - work.positive_rate)).astype(np.float32)
 
 
-def documents(work: Workload, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
-    """Weighted words. Their frequencies follow Zipf's law, and their order says nothing."""
-    rule, count = np.random.default_rng(work.features), work.rows * work.entries
-    ranks = ((work.features + 1) ** rng.random(count)).astype(int) - 1
-    places = rng.integers(work.rows, size=count), rule.permutation(work.features)[ranks]
-    x = sparse.csr_matrix((rng.random(count, np.float32) + 0.5, places), (work.rows, work.features))
-    return x, labels(work, x @ rule.standard_normal(work.features) ** 3 / 2, rng)
+def mostly_zeros(work: Workload, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+    """Weighted words in an order that says nothing, or ever larger sets of categories. Both follow Zipf's law."""
+    rule, shape = np.random.default_rng(work.features), (work.rows, work.entries)
+    if work.form:
+        ends = np.geomspace(3, work.features, work.entries).astype(int)
+        sizes = np.diff(ends, prepend=0)
+        columns, values = ends - sizes + ((sizes + 1) ** rng.random(shape)).astype(int) - 1, np.ones(shape, np.float32)
+    else:
+        columns = rule.permutation(work.features)[((work.features + 1) ** rng.random(shape)).astype(int) - 1]
+        values = rng.random(shape, np.float32) + 0.5
+    places = np.repeat(np.arange(work.rows), work.entries), columns.ravel()
+    x = sparse.csr_matrix((values.ravel(), places), (work.rows, work.features))
+    y = labels(work, x @ rule.standard_normal(work.features) ** 3 / 2, rng)
+    return x.toarray() if work.form == "dummies" else x, y
 
 
 def reshape(work: Workload, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

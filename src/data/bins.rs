@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::coder::{Coder, code_rows};
-use super::sparse_bins::Listed;
 use super::{Cuts, Matrix, check_shape};
 use crate::error::ensure;
 use crate::memory::Buffer;
@@ -126,11 +125,17 @@ impl Bins {
         Ok(bins)
     }
 
-    pub(super) fn of_listed(columns: &[Listed], rows: usize, cuts: Cuts, threads: Threads) -> Result<Self> {
+    /// `fill` writes the bins of one column, from a row on.
+    pub(super) fn filled(
+        cuts: Cuts,
+        rows: usize,
+        threads: Threads,
+        fill: impl Fn(usize, usize, &mut [u8]) + Sync,
+    ) -> Result<Self> {
         let mut bins = Self::with_capacity(cuts, rows)?;
         threads.map(bins.patches(threads), |mut patch| {
-            let outputs = patch.by_column.iter_mut().zip(&columns[patch.tile * TILE..]);
-            outputs.for_each(|(out, column)| column.expand(patch.rows.start, out));
+            let columns = (patch.tile * TILE..).zip(&mut patch.by_column);
+            columns.for_each(|(column, out)| fill(column, patch.rows.start, out));
             patch.copy_to_rows(0..patch.rows.len());
         });
         Ok(bins)

@@ -71,8 +71,8 @@ impl Cuts {
         max_bin: usize,
         threads: Threads,
     ) -> Result<Self> {
-        if let Some(entries) = Entries::of(matrix, threads)? {
-            return Ok(Self::of_entries(&entries, weights, schema, max_bin, threads));
+        if matrix.entries().is_some() {
+            return Ok(Self::of_entries(&Entries::of(matrix, threads)?, weights, schema, max_bin, threads));
         }
         let sample = survey::Sample::choose(matrix.rows(), weights);
         let mut summaries = match &sample.rows {
@@ -144,9 +144,8 @@ impl Cuts {
         Self { columns: parts.into_iter().flat_map(|part| part.columns).collect() }
     }
 
-    /// The columns with these indices.
-    pub(super) fn select(&self, indices: &[u32]) -> Self {
-        Self { columns: indices.iter().map(|&index| self.columns[index as usize].clone()).collect() }
+    pub(super) fn of_columns(columns: Vec<Column>) -> Self {
+        Self { columns }
     }
 
     pub(super) fn check_features(&self, features: usize) -> Result<()> {
@@ -171,11 +170,14 @@ impl Cuts {
     }
 
     pub(crate) fn push_thresholds(&mut self, feature: usize, thresholds: &[f32], has_missing: bool) {
-        // No value reaches f32::MAX, so the bin above that threshold is free for missing values.
-        let last_bin_is_free = thresholds.len() == BINS - 1 && thresholds.last() == Some(&f32::MAX);
-        let capacity = if has_missing && !last_bin_is_free { BINS - 2 } else { BINS - 1 };
-        let column = |part: &[f32]| Column { feature, coding: Coding::Thresholds(part.to_vec()), has_missing };
-        self.columns.extend(thresholds.chunks(capacity).map(column));
+        let (capacity, mut rest) = (BINS - 1 - usize::from(has_missing), thresholds);
+        while !rest.is_empty() {
+            // No value reaches f32::MAX, so the bin above that threshold is free for missing values.
+            let last_bin_is_free = rest.len() == BINS - 1 && rest.last() == Some(&f32::MAX);
+            let (part, later) = rest.split_at(if last_bin_is_free { rest.len() } else { capacity.min(rest.len()) });
+            self.columns.push(Column { feature, coding: Coding::Thresholds(part.to_vec()), has_missing });
+            rest = later;
+        }
     }
 
     pub(crate) fn push_categories(&mut self, feature: usize, categories: &[u32]) {

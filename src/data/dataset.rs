@@ -151,7 +151,7 @@ impl<'a> Dataset<'a> {
         self.given_cuts.as_ref()
     }
 
-    /// The binned form of `matrix`, which is this data set's own. It is sparse if the matrix is and `may_be_sparse`.
+    /// The binned form of `matrix`, which is this data set's own. It is sparse if it may be, and that pays.
     pub(crate) fn bins(
         &self,
         matrix: &Matrix,
@@ -159,7 +159,7 @@ impl<'a> Dataset<'a> {
         may_be_sparse: bool,
         threads: Threads,
     ) -> Result<Binned> {
-        let count = matrix.entries().filter(|_| may_be_sparse);
+        let count = may_be_sparse.then(|| matrix.few_entries()).flatten();
         // The lock is not held while binning: a worker that waits inside it may pick up another fit of this data.
         let cache = || self.binned.lock().unwrap_or_else(PoisonError::into_inner);
         let suits =
@@ -171,9 +171,10 @@ impl<'a> Dataset<'a> {
         let (rows, columns) = (matrix.rows(), matrix.columns());
         check_room(count.map_or(2 * (rows + 256) * (columns + 16), |count| 16 * (count + 2 * rows + columns)))?;
         let (given, weights, schema) = (self.given_cuts.clone(), self.weights(), &self.schema);
-        let bins = if let Some(entries) = count.and_then(|_| Entries::of(matrix, threads).transpose()).transpose()? {
+        let bins = if count.is_some() {
+            let entries = Entries::of(matrix, threads)?;
             let cuts = given.unwrap_or_else(|| Cuts::of_entries(&entries, weights, schema, max_bin, threads));
-            Binned::Sparse(SparseBins::of_entries(entries, cuts, threads)?.into())
+            Binned::Sparse(SparseBins::new(entries, cuts, threads)?.into())
         } else {
             let cuts = given.map_or_else(|| Cuts::find(matrix, weights, schema, max_bin, threads), Ok)?;
             Binned::Dense(Bins::new(matrix, cuts, threads)?.into())

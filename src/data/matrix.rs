@@ -6,12 +6,15 @@ use std::ops::Range;
 use crate::error::ensure;
 use crate::memory::try_zeroed;
 use crate::simd::transpose;
-use crate::{Result, Threads};
+use crate::{Result, Threads, random};
 
 /// The most rows of a data set: row numbers are 32 bits wide.
 pub const MAX_ROWS: usize = 4_000_000_000;
 /// The most columns of a data set.
 pub const MAX_COLUMNS: usize = 10_000_000;
+
+/// Where no more than one cell in this many is an entry, the entries are smaller and quicker to train on than the cells.
+const FEW: usize = 8;
 
 /// Borrowed or owned numbers of either width. NaN means missing.
 #[derive(Clone, Debug)]
@@ -145,6 +148,25 @@ impl<'a> Matrix<'a> {
     /// The number of entries of a sparse matrix.
     pub(crate) fn entries(&self) -> Option<usize> {
         if let Layout::Sparse { indices, .. } = &self.layout { Some(indices.len()) } else { None }
+    }
+
+    /// The number of entries, if the matrix is sparse or at least seven cells in eight are 0. For a dense one it is an
+    /// estimate.
+    pub(crate) fn few_entries(&self) -> Option<usize> {
+        self.entries().or_else(|| {
+            let (mut values, probes) = (vec![0.0; self.columns], random::spread(0, self.rows, 64));
+            let (count, mut found) = (probes.len(), 0);
+            for row in probes {
+                self.read_row(row, &mut values);
+                found += values.iter().filter(|&&value| value != 0.0).count();
+            }
+            (FEW * found < count * self.columns).then(|| found * self.rows / count)
+        })
+    }
+
+    /// Whether it is sparse, and has entries for at most one cell in eight.
+    pub(crate) fn is_very_sparse(&self) -> bool {
+        self.entries().is_some_and(|count| FEW * count < self.rows * self.columns)
     }
 
     /// A copy of the given rows, in that order. It is dense, unless this matrix is sparse and that takes less memory.

@@ -11,7 +11,6 @@ pub use native::grow_tree;
 pub use params::{Engine, MAX_BIN, MAX_DEPTH, Params, SamplingMethod};
 
 use crate::backend::{Work, gpu};
-use crate::data::sparse_bins::WHOLE_FROM;
 use crate::error::ensure;
 use crate::loss::class_weights;
 use crate::metrics::Predictions;
@@ -179,13 +178,12 @@ fn choose_backend(params: &Params, data: &Dataset) -> Result<Backend> {
         );
         return Backend::open(holder);
     }
-    let cells = data.features().rows() * data.features().columns();
     // A GPU holds every cell of a sparse matrix, and the CPU only its entries.
-    let is_sparse = matches!(data.features(), Features::Host(matrix) if matrix.entries().is_some_and(|count| count * WHOLE_FROM < cells));
-    if is_sparse && params.device == Device::Auto {
+    if params.device == Device::Auto && matches!(data.features(), Features::Host(matrix) if matrix.is_very_sparse()) {
         return Ok(Backend::cpu());
     }
-    let backend = Backend::open_for(params.device, Work::Fit { cells, rounds: params.n_estimators })?;
+    let work = Work::Fit { cells: data.features().rows() * data.features().columns(), rounds: params.n_estimators };
+    let backend = Backend::open_for(params.device, work)?;
     let declined = params.engine == Engine::Xgboost
         && params.device == Device::Auto
         && !xgboost::gains_from(backend.device(), params)?;

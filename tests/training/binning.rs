@@ -29,6 +29,17 @@ fn rare_values_and_a_lone_missing_one_are_kept() {
 }
 
 #[test]
+fn a_few_bins_are_given_up_to_save_a_column() {
+    for (missing, max_bin, columns) in [(0, 512, 2), (0, 1024, 4), (3, 1024, 4), (77_777, 1024, 4), (0, 600, 3)] {
+        let value = |row: u32| if row > 0 && row.is_multiple_of(missing) { f32::NAN } else { row as f32 };
+        let matrix = Matrix::row_major((0..100_000).map(value).collect::<Vec<_>>(), 1).unwrap();
+        let cuts = Cuts::find(&matrix, None, &Schema::default(), max_bin, Threads::ONE).unwrap();
+        let thresholds: usize = cuts.columns().iter().map(|column| column.candidates()).sum();
+        assert!(cuts.columns().len() == columns && (max_bin * 99 / 100..max_bin).contains(&thresholds), "{thresholds}");
+    }
+}
+
+#[test]
 fn constant_and_empty_features_take_no_column() {
     assert_eq!(thresholds(&[3.0; 10], None, 256), [0.0; 0]);
     assert_eq!(thresholds(&[f32::NAN; 10], None, 256), [0.0; 0]);

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use crate::{Rows, params};
 
-/// Ever emptier columns of flags, counts, amounts of both signs, missing values and categories.
+/// Ever emptier columns of flags, counts, amounts of both signs, missing values and categories. The last
+/// quarter are all 1, so that the dense form is not mostly zeros and is binned cell by cell.
 fn thinning(rows: usize, columns: usize, seed: u32) -> Rows {
     let cell = |at: usize| {
         let (column, draw) = (at % columns, uniform(!seed, at as u32));
         match column % 5 {
+            _ if column > 3 * columns / 4 => 1.0,
             _ if uniform(seed, at as u32) * (1.0 + column as f32 / 3.0).min(14.0 + (column % 7).pow(3) as f32)
                 > 1.0 =>
             {
@@ -36,6 +38,24 @@ fn thinning(rows: usize, columns: usize, seed: u32) -> Rows {
     let (labels, mut schema) = (values.chunks(columns).enumerate().map(label).collect(), Schema::default());
     schema.categories.extend((4..columns).step_by(20).map(|column| (column, (0..300).map(Label::Integer).collect())));
     Rows { values, columns, labels, weights: None, schema }
+}
+
+/// One-hot groups of 2, 5, 300 and 9 flags, where some rows set no flag of a group and a few set two. The other half
+/// of the columns are all 1, as above.
+fn one_hot(rows: usize, seed: u32) -> Rows {
+    let (mut values, mut labels) = (vec![0.0; rows * 632], Vec::new());
+    for (values, row) in values.chunks_mut(632).zip(0..) {
+        values[316..].fill(1.0);
+        let mut votes = 0;
+        for (first, size) in [(0, 2), (2, 5), (7, 300), (307, 9)] {
+            let flag = ((size + 2) as f32).powf(uniform(seed + first, row)) as u32 - 1;
+            values[(first + flag % size) as usize] = f32::from(flag < size) * (first + 1) as f32;
+            votes += hash(seed, first + flag) % 3;
+        }
+        values[310] = if row % 500 == 499 { 308.0 } else { values[310] };
+        labels.push(f32::from(row == 0 || (row > 1 && votes + hash(!seed, row) % 2 > 5)));
+    }
+    Rows { values, columns: 632, labels, weights: None, schema: Schema::default() }
 }
 
 /// The same rows with their zeros left out, but for a few.
@@ -84,16 +104,32 @@ proptest! {
     fn any_shape_gives_the_model_of_its_dense_form(rows in 2..3000_usize, columns in 1..90_usize, variant in 0..6_usize, seed: u32) {
         let backends = Backend::cpu_levels();
         let backend = backends[seed as usize % backends.len()].clone();
-        assert_like_the_dense_form(&thinning(rows, columns, seed), variants()[variant].clone(), backend);
+        assert_like_the_dense_form(&thinning(rows, columns, seed), variants()[variant].clone(), backend.clone());
+        assert_like_the_dense_form(&one_hot(rows, seed / 2), variants()[variant].clone(), backend);
     }
 }
 
 #[test]
-fn several_strips_and_threads_give_the_model_of_the_dense_form() {
-    let rows = thinning(20_000, 1100, 1).weighted();
+fn strips_bundles_and_threads_give_the_model_of_the_dense_form() {
+    let tables = [thinning(20_000, 1300, 1).weighted(), one_hot(20_000, 1)];
     for mut changes in variants() {
         (changes["n_jobs"], changes["n_estimators"]) = (json!(5), json!(3));
-        assert!(assert_like_the_dense_form(&rows, changes, Backend::cpu()) > 100);
+        assert!(tables.iter().all(|rows| assert_like_the_dense_form(rows, changes.clone(), Backend::cpu()) > 100));
+    }
+}
+
+#[test]
+fn a_dense_matrix_of_mostly_zeros_gives_the_same_margins() {
+    let rows = thinning(3001, 400, 4);
+    let params = params(Engine::Native, json!({"n_jobs": 3}));
+    let by_column: Vec<Vec<f32>> =
+        (0..301).map(|at| rows.values[at..].iter().step_by(400).copied().collect()).collect();
+    assert!(by_column.iter().flatten().filter(|&&value| value != 0.0).count() < 3001 * 301 / 10);
+    for matrix in [Matrix::strided(&rows.values, [3001, 301], [400, 1]), Matrix::from_columns(by_column.clone())] {
+        let mut schema = rows.schema.clone();
+        schema.categories.retain(|&feature, _| feature < 301);
+        let data = Dataset::new(matrix.unwrap(), &rows.labels).unwrap().with_schema(schema).unwrap();
+        assert!(focalboost::train(&params, &data).unwrap().margins(data.features()).unwrap() == rows.margins(&params));
     }
 }
 

@@ -92,22 +92,31 @@ impl<'a> CpuGrower<'a> {
     }
 
     fn plan_columns(&mut self, chosen: &[bool]) {
-        let (bins, columns) = (self.bins, self.bins.cuts().columns());
+        let (bins, whole) = (self.bins, self.bins.whole.cuts().columns());
         let plan = |(tile, usual): (usize, &[Usual])| {
             let column = |(offset, &usual): (usize, &Usual)| {
-                let index = bins.index_of(tile * TILE + offset) as usize;
-                chosen[index].then(|| (offset as u8, columns[index].candidates() as u8, Some(usual)))
+                let (index, usual) = (tile * TILE + offset, Some(usual));
+                chosen[bins.members(index)]
+                    .contains(&true)
+                    .then(|| (offset as u8, whole[index].candidates() as u8, usual))
             };
             Some(TilePlan::new(tile, usual.iter().enumerate().filter_map(column))).filter(|plan| plan.layout.len() > 0)
         };
         self.tiles = self.usual.chunks(TILE).enumerate().filter_map(plan).collect();
-        let of_tile = |plan: &TilePlan| {
-            let index = |&offset: &u8| bins.index_of(plan.tile * TILE + usize::from(offset));
-            GroupColumns::of(&plan.offsets().iter().map(index).collect::<Vec<_>>(), columns, chosen)
-        };
-        self.searched = self.tiles.iter().map(of_tile).collect();
+        self.searched.clear();
+        for plan in &mut self.tiles {
+            let indices: Vec<usize> =
+                plan.offsets().iter().map(|&offset| plan.tile * TILE + usize::from(offset)).collect();
+            self.searched
+                .push(GroupColumns::of(indices.iter().map(|&index| Some((&whole[index], bins.members(index))))));
+            for (slot, &index) in indices.iter().enumerate() {
+                let left_out = chosen[bins.members(index)].iter().zip(0..).filter(|(is_chosen, _)| !**is_chosen);
+                left_out.for_each(|(_, bin)| plan.layout.hide(slot, bin));
+            }
+        }
+        let lane = |&index: &usize| chosen[index].then(|| (&bins.cuts().columns()[index], index..index + 1));
         self.searched
-            .extend(self.job.threads.map(&self.strips, |strip| GroupColumns::of(&strip.columns, columns, chosen)));
+            .extend(self.job.threads.map(&self.strips, |strip| GroupColumns::of(strip.columns.iter().map(lane))));
         self.columns = chosen.to_vec();
     }
 

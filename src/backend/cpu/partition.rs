@@ -36,7 +36,7 @@ struct Shard {
     /// A row enters here at most once in a tree, and is then only moved within its node's stretch.
     lists: Vec<u32>,
     scratch: Vec<u32>,
-    /// The shard's part of a listed column, while a mask is split by it.
+    /// The shard's part of a listed column, while a node is split by it.
     expanded: Vec<u8>,
     spare_masks: Vec<Vec<u64>>,
 }
@@ -204,10 +204,14 @@ struct Test<'a> {
 impl<'a> Test<'a> {
     fn new(split: &Split, bins: Source<'a>) -> Self {
         let column: &Column = &bins.cuts().columns()[split.column as usize];
+        let (bins, flag) = bins.column(split.column as usize);
+        if let Some(bin) = flag {
+            return Self { bins, low: bin, span: 0, extra: bin, match_goes_right: true };
+        }
         let match_goes_right = column.is_categorical();
         let (low, span) = if match_goes_right { (split.bin, 0) } else { (0, split.bin) };
         let extra = if split.goes_left(column, MISSING_BIN) != match_goes_right { MISSING_BIN } else { low };
-        Self { bins: bins.column(split.column as usize), low, span, extra, match_goes_right }
+        Self { bins, low, span, extra, match_goes_right }
     }
 
     /// Moves the rows of `rest` that match into `matches`, and counts them. `bins` starts at their first row.
@@ -225,17 +229,12 @@ impl<'a> Test<'a> {
     }
 
     /// Moves the rows that match to the front, keeping both sides in order, and counts them.
-    fn divide_list(self, rows: &mut [u32], scratch: &mut Vec<u32>) -> usize {
+    fn divide_list(self, rows: &mut [u32], scratch: &mut Vec<u32>, expanded: &mut Vec<u8>) -> usize {
         // The bins are fetched first, so that their cache misses overlap.
         scratch.clear();
-        match (self.bins, &*rows) {
-            (ColumnBins::Whole(bins), _) => scratch.extend(rows.iter().map(|&row| u32::from(bins[row as usize]))),
-            (ColumnBins::Listed(listed), [first, .., last] | [first @ last]) => {
-                let (near, bins) = listed.within(*first as usize..*last as usize + 1);
-                let bin = |row| near.binary_search(row).map_or(listed.usual, |at| bins[at]);
-                scratch.extend(rows.iter().map(|row| u32::from(bin(row))));
-            }
-            (_, []) => {}
+        match self.bins {
+            ColumnBins::Whole(bins) => scratch.extend(rows.iter().map(|&row| u32::from(bins[row as usize]))),
+            ColumnBins::Listed(listed) => listed.look_up(rows, scratch, expanded),
         }
         let mut count = 0;
         for at in 0..rows.len() {
@@ -290,7 +289,8 @@ impl Shard {
         let mut children = match std::mem::take(&mut self.parts[node]) {
             Part::Empty => [Part::Empty, Part::Empty],
             Part::List(stretch) => {
-                let middle = stretch.start + test.divide_list(&mut self.lists[stretch.clone()], &mut self.scratch);
+                let middle = stretch.start
+                    + test.divide_list(&mut self.lists[stretch.clone()], &mut self.scratch, &mut self.expanded);
                 [Part::List(stretch.start..middle), Part::List(middle..stretch.end)]
             }
             Part::Mask(words, count) => self.split_mask(level, words, count, test),

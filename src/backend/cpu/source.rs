@@ -1,9 +1,10 @@
-//! The bins that a tree is grown on, whether all columns are whole or some are listed.
+//! The bins that a tree is grown on, whether all columns are whole or some are bundled or listed.
+
+use std::ops::Range;
 
 use crate::Result;
 use crate::backend::JobFeatures;
-use crate::data::sparse_bins::{Kept, Listed};
-use crate::data::{Bins, Cuts, SparseBins};
+use crate::data::{Bins, Cuts, Kept, Listed, SparseBins};
 
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
@@ -41,16 +42,19 @@ impl<'a> Source<'a> {
         self.sparse.map_or(self.whole.cuts(), SparseBins::cuts)
     }
 
-    /// The index among all columns of one of `whole`.
-    pub fn index_of(&self, whole: usize) -> u32 {
-        self.sparse.map_or(whole as u32, |sparse| sparse.whole_indices[whole])
+    /// The columns that one of `whole` holds: itself, or the flags of a bundle.
+    pub fn members(&self, whole: usize) -> Range<usize> {
+        self.sparse.map_or(whole..whole + 1, |sparse| sparse.members[whole].clone())
     }
 
-    pub fn column(&self, index: usize) -> ColumnBins<'a> {
+    /// A column's bins; or for a flag in a bundle, the bundle's and the bin that stands for the flag.
+    pub fn column(&self, index: usize) -> (ColumnBins<'a>, Option<u8>) {
+        let whole = |column| ColumnBins::Whole(self.whole.column(column));
         match self.sparse.map(|sparse| &sparse.columns[index]) {
-            None => ColumnBins::Whole(self.whole.column(index)),
-            Some(Kept::Whole(index)) => ColumnBins::Whole(self.whole.column(*index)),
-            Some(Kept::Listed(listed)) => ColumnBins::Listed(listed),
+            None => (whole(index), None),
+            Some(&Kept::Whole(column)) => (whole(column), None),
+            Some(&Kept::Bundled(column, bin)) => (whole(column), Some(bin)),
+            Some(Kept::Listed(listed)) => (ColumnBins::Listed(listed), None),
         }
     }
 }

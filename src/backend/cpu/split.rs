@@ -1,5 +1,7 @@
 //! The search for a node's best split, with one column in each vector lane.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
@@ -34,7 +36,9 @@ fn beats((merit, column): (f64, u32), (other_merit, other_column): (f64, u32)) -
 /// What the search must know of a group's columns, lane by lane. A lane with no column has no candidate.
 #[derive(Clone, Debug, Default)]
 pub(super) struct GroupColumns {
+    /// Of the column, or of a bundle's first flag. No other column lies among a bundle's, so this decides ties too.
     index: [u32; LANES],
+    is_bundle: [bool; LANES],
     candidates: [f64; LANES],
     /// All bits set, or none.
     is_numeric: [i64; LANES],
@@ -42,20 +46,21 @@ pub(super) struct GroupColumns {
 }
 
 impl GroupColumns {
-    /// The groups of the columns with these indices. One that is not `chosen` has no candidate.
-    pub fn of(indices: &[u32], columns: &[Column], chosen: &[bool]) -> Vec<Self> {
-        let group = |indices: &[u32]| {
-            let mut group = Self::default();
-            for (lane, &index) in indices.iter().enumerate().filter(|(_, index)| chosen[**index as usize]) {
-                let column = &columns[index as usize];
-                group.index[lane] = index;
-                group.candidates[lane] = column.candidates() as f64;
-                group.is_numeric[lane] = -i64::from(!column.is_categorical());
-                group.has_missing[lane] = -i64::from(column.has_missing);
-            }
-            group
-        };
-        indices.chunks(LANES).map(group).collect()
+    /// Takes each lane's column, with the indices of those that it holds. A lane that is `None` has no candidate.
+    pub fn of<'a>(lanes: impl Iterator<Item = Option<(&'a Column, Range<usize>)>>) -> Vec<Self> {
+        let mut groups = Vec::new();
+        for (slot, found) in lanes.enumerate() {
+            groups.resize_with(slot / LANES + 1, Self::default);
+            let (Some((column, members)), group, lane) = (found, &mut groups[slot / LANES], slot % LANES) else {
+                continue;
+            };
+            group.index[lane] = members.start as u32;
+            group.is_bundle[lane] = members.len() > 1;
+            group.candidates[lane] = column.candidates() as f64;
+            group.is_numeric[lane] = -i64::from(!column.is_categorical());
+            group.has_missing[lane] = -i64::from(column.has_missing);
+        }
+        groups
     }
 }
 
@@ -132,7 +137,11 @@ impl Search {
         let left = if is_numeric { part } else { total - part };
         let score = |sums| self.rules.score(self.scale.real(sums));
         let gain = score(left) + score(total - left) - score(total);
-        let split = Split { column: best.1, bin: bin as u8, missing_left: takes_missing == is_numeric, gain };
+        let split = if columns.is_bundle[lane] {
+            Split { column: best.1 + bin as u32, bin: 0, missing_left: false, gain }
+        } else {
+            Split { column: best.1, bin: bin as u8, missing_left: takes_missing == is_numeric, gain }
+        };
         Some(Best { split, left, merit: best.0 })
     }
 

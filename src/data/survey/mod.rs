@@ -170,9 +170,11 @@ pub(crate) struct Numeric {
     quantiles: Vec<f32>,
 }
 
-/// One bin fewer, where that lets the values and the missing ones share one column.
+/// At most `max_bin`, but up to 1% fewer where that saves a column. The missing values take a bin of each column.
 fn value_bins(max_bin: usize, has_missing: bool) -> usize {
-    max_bin - usize::from(has_missing && max_bin == BINS)
+    let thresholds = BINS - 1 - usize::from(has_missing);
+    let filled = (max_bin - 1) / thresholds * thresholds + 1;
+    if 100 * filled >= 99 * max_bin { filled } else { max_bin }
 }
 
 impl Numeric {
@@ -198,9 +200,10 @@ impl Numeric {
             }
             let bins = if values.len() <= max_bin { max_bin } else { bins };
             thresholds = Tally { values, weights }.quantiles(bins);
-        } else if thresholds.len() == bins {
-            // The only missing values were outside the sample.
-            thresholds.remove(bins / 2);
+        } else {
+            // There are too many if the only missing values were outside the sample.
+            let excess = (thresholds.len() + 1).saturating_sub(bins);
+            (1..=excess).rev().for_each(|part| _ = thresholds.remove(part * bins / (excess + 1)));
         }
         // This last threshold parts the missing values from all the others.
         thresholds.extend(self.has_missing.then_some(f32::MAX));

@@ -91,7 +91,8 @@ impl<'a> Watch<'a> {
 
 /// Adds to the ascending `unseen` the values that are neither there nor `known`, until it has more than `max_bin`.
 pub(super) fn note(values: impl Iterator<Item = f32>, known: &[f32], unseen: &mut Vec<f32>, max_bin: usize) {
-    for value in values.map(canonical) {
+    let mut last = f32::NAN;
+    for value in values.filter(|&value| std::mem::replace(&mut last, value) != value).map(canonical) {
         let place = |list: &[f32]| list.binary_search_by(|other| other.total_cmp(&value));
         if let Some(Err(at)) = place(known).is_err().then(|| place(unseen)) {
             unseen.insert(at, value);

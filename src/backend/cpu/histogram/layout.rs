@@ -42,6 +42,7 @@ impl Group {
 pub struct Layout {
     groups: Vec<Group>,
     used: Vec<Range<usize>>,
+    hidden: Vec<(usize, usize)>,
 }
 
 impl Layout {
@@ -66,6 +67,16 @@ impl Layout {
             }
         }
         self.groups.push(group);
+    }
+
+    /// Has one bin of a column stay empty, so that a flag of a bundle cannot be split on.
+    pub fn hide(&mut self, slot: usize, bin: u8) {
+        self.hidden.push((self.groups[slot / LANES].row_of(bin), slot % LANES));
+    }
+
+    /// The row and the lane of each such bin.
+    pub fn hidden(&self) -> &[(usize, usize)] {
+        &self.hidden
     }
 
     /// The number of rows.

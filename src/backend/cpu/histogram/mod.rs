@@ -93,6 +93,7 @@ impl Builder<'_> {
         });
         let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
         dispatch!(self.level, simd => fill_usual(simd, self.layout(), &mut histogram, total));
+        self.layout().hidden().iter().for_each(|&(row, lane)| histogram[row].0[lane] = Sums::default());
         histogram
     }
 

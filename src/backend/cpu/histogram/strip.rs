@@ -5,9 +5,8 @@ use fearless_simd::prelude::*;
 
 use super::{BinRow, LANES, Layout, widen};
 use crate::backend::FixedPair;
-use crate::data::SparseBins;
 use crate::data::cuts::Column;
-use crate::data::sparse_bins::{Kept, Listed};
+use crate::data::{Kept, Listed, SparseBins};
 use crate::memory::{check_room, try_zeroed};
 use crate::simd::prefetch;
 use crate::{Result, Threads};
@@ -23,7 +22,7 @@ const LEAST_ENTRIES: usize = 8;
 pub struct Strip {
     pub layout: Layout,
     /// The indices of the columns, lane by lane.
-    pub columns: Vec<u32>,
+    pub columns: Vec<usize>,
     /// Row `r` adds to `cells[starts[r]..starts[r + 1]]`, which count [`LANES`] to a row of the histogram.
     starts: Vec<usize>,
     cells: Vec<u32>,
@@ -31,16 +30,16 @@ pub struct Strip {
 
 #[derive(Clone, Copy)]
 struct Member<'a> {
-    index: u32,
+    index: usize,
     column: &'a Column,
     listed: &'a Listed,
 }
 
 impl Strip {
     /// Deals the listed columns out to strips of about equal size and work.
-    pub fn deal(bins: &SparseBins, threads: Threads) -> Result<Vec<Self>> {
-        let member = |((kept, column), index)| match kept {
-            &Kept::Listed(ref listed) if !listed.rows.is_empty() => Some(Member { index, column, listed }),
+    pub fn deal<'a>(bins: &'a SparseBins, threads: Threads) -> Result<Vec<Self>> {
+        let member = |((kept, column), index): ((&'a Kept, _), _)| match kept {
+            Kept::Listed(listed) if !listed.rows.is_empty() => Some(Member { index, column, listed }),
             _ => None,
         };
         let mut members: Vec<Member> =
