@@ -189,3 +189,14 @@ def test_parquet_however_it_is_stored_gives_the_model_of_csv(options, tmp_path):
     for kind in ("csv", "parquet"):
         command("train", tmp_path / f"t.{kind}", "--model", tmp_path / f"{kind}.json", "--n-estimators", 5)
     assert (tmp_path / "parquet.json").read_text() == (tmp_path / "csv.json").read_text()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(("dtype", "order"), [("<f4", "C"), (">f8", "F"), ("i1", "F"), (">u2", "C"), ("<i8", "C")])
+def test_npz_however_it_is_stored_gives_the_model_of_its_arrays(save, dtype, order, tmp_path):
+    x, y = generate(700)
+    x = np.tile(np.abs(9 * x).round(), 7)[:, ::-1][:, :39]
+    save(tmp_path / "t.npz", X=np.asarray(x, dtype, order), y=y.astype(bool))
+    command("train", tmp_path / "t.npz", "--model", tmp_path / "m.json", "--n-estimators", 5)
+    expected = fb.FocalBoostClassifier(n_estimators=5).fit(x, y).decision_function(x)
+    assert_array_equal(load(tmp_path / "m.json").decision_function(x), expected)

@@ -18,11 +18,14 @@ pub struct Libsvm {
 
 /// The lines that hold more than a comment.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+    let lines = ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]));
+    lines.map(|line| line.split('#').next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
 }
 
 fn entry(token: &str) -> Option<(u64, f32)> {
-    let (index, value) = token.split_once(':')?;
+    let colon = token.bytes().position(|byte| byte == b':')?;
+    let (index, value) = (&token[..colon], &token[colon + 1..]);
     let value = fast_float2::parse(value).ok().or_else(|| cell::number(value, None))?;
     Some((index.parse().ok()?, value as f32))
 }

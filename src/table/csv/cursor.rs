@@ -5,6 +5,9 @@
 
 use std::borrow::Cow;
 
+use fearless_simd::Simd;
+
+use super::short::Short;
 use crate::table::MAX_FIELD_BYTES;
 use crate::table::input::is_line_end;
 
@@ -84,9 +87,21 @@ impl<'a> Cursor<'a> {
         false
     }
 
+    /// The text up to the next separator or line end, if it is short. It is the field unless it has quotes or spaces.
+    #[inline(always)]
+    pub fn short<S: Simd>(&self, simd: S) -> Option<Short<S>> {
+        if self.separator == SPACES { None } else { Short::at_start(simd, &self.text[self.at..], self.separator) }
+    }
+
     /// Reads the field if it is a plain number with a decimal point.
     #[inline(always)]
-    pub fn plain_number(&mut self) -> Option<f64> {
+    pub fn plain_number<S: Simd>(&mut self, simd: S) -> Option<f64> {
+        if let Some(short) = self.short(simd)
+            && let Some(number) = short.number()
+        {
+            self.at += short.len;
+            return Some(number);
+        }
         self.skip_spaces();
         let rest = &self.text[self.at..];
         if self.ends_field(self.peek()) {

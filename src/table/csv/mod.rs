@@ -2,6 +2,7 @@
 
 mod cursor;
 mod scan;
+mod short;
 mod survey;
 
 use cursor::{Cursor, SPACES};

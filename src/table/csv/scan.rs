@@ -5,6 +5,9 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, Simd, dispatch};
+use foldhash::HashMap;
+
 use super::Csv;
 use super::cursor::{Cursor, Field};
 use crate::memory::try_zeroed;
@@ -13,7 +16,8 @@ use crate::table::input::{self, is_line_end};
 use crate::table::{Decimal, cell, check_size};
 use crate::{Error, Result, Threads};
 
-const STRETCH_BYTES: usize = 1 << 20;
+/// The least and the most bytes of a stretch. Each has to learn a column's words anew, so longer is quicker.
+const STRETCH_BYTES: [usize; 2] = [1 << 20, 16 << 20];
 
 /// The words in a column that was read as numbers.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +35,24 @@ pub struct Scanned<'a> {
 #[derive(Default)]
 struct Tally<'a> {
     dictionary: Dictionary<Field<'a>>,
+    /// The codes of the short texts that have proved to be whole fields.
+    known: HashMap<u128, u32>,
     strays: Strays<'a>,
+}
+
+impl<'a> Tally<'a> {
+    #[inline(always)]
+    fn word<S: Simd>(&mut self, simd: S, cursor: &mut Cursor<'a>) -> Result<u32, &'static str> {
+        let Some(short) = cursor.short(simd) else { return Ok(self.dictionary.code(&cursor.field()?)) };
+        let (key, end) = (short.key(), cursor.at + short.len);
+        if let Some(&code) = self.known.get(&key) {
+            cursor.at = end;
+            return Ok(code);
+        }
+        let code = self.dictionary.code(&cursor.field()?);
+        self.known.extend((cursor.at == end).then_some((key, code)));
+        Ok(code)
+    }
 }
 
 struct Stretch<'a> {
@@ -56,7 +77,8 @@ impl<'a> Csv<'a> {
     /// Reads as words the columns that are wanted so, and all others that are wanted as numbers.
     pub(super) fn scan(&self, wants: &[Want], threads: Threads) -> Result<Vec<Scanned<'a>>> {
         let width = wants.len();
-        let spans = input::stretches(self.text, self.survey.start, STRETCH_BYTES.max(1024 * width))?;
+        let size = (self.text.len() / (8 * threads.count())).clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
+        let spans = input::stretches(self.text, self.survey.start, size.max(1024 * width))?;
         let rooms = threads.map(&spans, |span| most_records(&self.text[span.clone()], width));
         let room = rooms.iter().sum();
         check_size(room, width)?;
@@ -83,6 +105,17 @@ impl<'a> Csv<'a> {
     }
 
     fn stretch(&self, span: Range<usize>, wants: &[Want], out: &mut [&mut [u32]]) -> Result<Stretch<'a>, Fault> {
+        dispatch!(Level::new(), simd => self.stretch_with(simd, span, wants, out))
+    }
+
+    #[inline(always)]
+    fn stretch_with<S: Simd>(
+        &self,
+        simd: S,
+        span: Range<usize>,
+        wants: &[Want],
+        out: &mut [&mut [u32]],
+    ) -> Result<Stretch<'a>, Fault> {
         let (mut cursor, decimal) = (Cursor { at: span.start, ..self.cursor() }, self.survey.decimal);
         let has_points = decimal != Some(Decimal::Comma);
         let mut tallies: Vec<Tally> = wants.iter().map(|_| Tally::default()).collect();
@@ -97,9 +130,10 @@ impl<'a> Csv<'a> {
                 }
                 let value = match want {
                     Want::Skip => cursor.field().map(|_| 0).map_err(fault)?,
-                    Want::Words => tally.dictionary.code(&cursor.field().map_err(fault)?),
+                    Want::Words => tally.word(simd, &mut cursor).map_err(fault)?,
                     Want::Numbers | Want::Either => {
-                        let number = match has_points.then(|| cursor.plain_number()).flatten() {
+                        let plain = if has_points { cursor.plain_number(simd) } else { None };
+                        let number = match plain {
                             Some(number) => number,
                             None => tally.strays.number(cursor.field().map_err(fault)?, decimal, row),
                         };
