@@ -61,49 +61,51 @@ fearless_simd::kernel!(
         for (register, nodes) in table.iter_mut().zip(nodes.as_chunks::<16>().0) {
             *register = bytemuck::cast(*nodes);
         }
-        let (groups, _) = values.as_chunks::<16>();
-        for (values, bins) in groups.iter().zip(bins.as_chunks_mut::<16>().0) {
-            let raw: __m512 = bytemuck::cast(*values);
-            let value = _mm512_min_ps(raw, _mm512_set1_ps(LARGEST_VALUE));
-            let step = |at: __m512i, threshold: __m512| {
-                let left = _mm512_add_epi32(at, at);
-                _mm512_mask_add_epi32(
-                    left,
-                    _mm512_cmp_ps_mask::<_CMP_GE_OQ>(value, threshold),
-                    left,
-                    _mm512_set1_epi32(1),
-                )
-            };
-            let look = |pair: usize, at: __m512i| _mm512_permutex2var_ps(table[2 * pair], at, table[2 * pair + 1]);
-            let pick = |bit: i32, at: __m512i, low: __m512, high: __m512| {
-                _mm512_mask_blend_ps(_mm512_test_epi32_mask(at, _mm512_set1_epi32(bit)), low, high)
-            };
-            let mut at = _mm512_set1_epi32(1);
+        let look = |pair: usize, at: __m512i| _mm512_permutex2var_ps(table[2 * pair], at, table[2 * pair + 1]);
+        let pick = |bit: i32, at: __m512i, low: __m512, high: __m512| {
+            _mm512_mask_blend_ps(_mm512_test_epi32_mask(at, _mm512_set1_epi32(bit)), low, high)
+        };
+        // Four vectors go in step, since each level of one must wait for the last.
+        let (groups, _) = values.as_chunks::<64>();
+        for (values, bins) in groups.iter().zip(bins.as_chunks_mut::<64>().0) {
+            let raw: [__m512; 4] = bytemuck::cast(*values);
+            let (mut at, mut found) = ([_mm512_set1_epi32(1); 4], [_mm_setzero_si128(); 4]);
+            macro_rules! step {
+                ($threshold:expr) => {
+                    for (at, &raw) in at.iter_mut().zip(&raw) {
+                        let (value, left) =
+                            (_mm512_min_ps(raw, _mm512_set1_ps(LARGEST_VALUE)), _mm512_add_epi32(*at, *at));
+                        let goes_right = _mm512_cmp_ps_mask::<_CMP_GE_OQ>(value, $threshold(*at));
+                        *at = _mm512_mask_add_epi32(left, goes_right, left, _mm512_set1_epi32(1));
+                    }
+                };
+            }
             for _ in 0..depth.min(5) {
-                at = step(at, look(0, at));
+                step!(|at| look(0, at));
             }
             if depth > 5 {
-                at = step(at, look(1, at));
+                step!(|at| look(1, at));
             }
             if depth > 6 {
-                at = step(at, pick(32, at, look(2, at), look(3, at)));
+                step!(|at| pick(32, at, look(2, at), look(3, at)));
             }
             if depth > 7 {
-                at = step(
+                step!(|at| pick(
+                    64,
                     at,
-                    pick(64, at, pick(32, at, look(4, at), look(5, at)), pick(32, at, look(6, at), look(7, at))),
-                );
+                    pick(32, at, look(4, at), look(5, at)),
+                    pick(32, at, look(6, at), look(7, at))
+                ));
             }
-            let present = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(raw, raw);
-            let bin = _mm512_mask_sub_epi32(
-                _mm512_set1_epi32(MISSING_BIN.into()),
-                present,
-                at,
-                _mm512_set1_epi32(1 << depth),
-            );
-            *bins = bytemuck::cast(_mm512_cvtepi32_epi8(bin));
+            for ((found, at), raw) in found.iter_mut().zip(at).zip(raw) {
+                let (present, missing) =
+                    (_mm512_cmp_ps_mask::<_CMP_ORD_Q>(raw, raw), _mm512_set1_epi32(MISSING_BIN.into()));
+                *found =
+                    _mm512_cvtepi32_epi8(_mm512_mask_sub_epi32(missing, present, at, _mm512_set1_epi32(1 << depth)));
+            }
+            *bins = bytemuck::cast(found);
         }
-        16 * groups.len()
+        64 * groups.len()
     }
 );
 
@@ -117,6 +119,7 @@ mod tests {
         let mut values: Vec<f32> = (0..203).map(|at| (uniform(7, at) * 600.0).round() / 2.0 - 20.0).collect();
         values.extend([f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX]);
         values.rotate_right(2);
+        values.extend([f32::INFINITY, f32::NAN]);
         for (name, level) in crate::simd::levels() {
             for count in 0..=254 {
                 let thresholds: Vec<f32> = (0..count).map(|at| at as f32).chain([f32::MAX]).collect();

@@ -1,15 +1,14 @@
-//! Prediction in bulk by testing every split on every row, a vector of one-byte bins at a time.
+//! Prediction in bulk, on one-byte bins, with a vector of rows going down a tree a [level](level) at a time.
 //!
-//! A tree's exits are numbered from left to right, and each row holds the number of the first that it can still reach.
-//! The splits are taken from the root down, and each moves the rows that stand at its first exit and go right to the
-//! first exit of its right child. The exits of a small tree are its leaves. Of a large one only the top is swept, and
-//! the rows step down from there.
+//! A small tree is swept whole. Of a large one only the levels of up to 256 nodes are, and the rows step down from there.
+
+mod level;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
+use level::{Column, Level, Test, WIDTH};
 
 use super::{Forest, Node};
 use crate::Matrix;
@@ -23,33 +22,12 @@ pub(super) const BLOCK: usize = 512;
 pub(super) const LEAST_ROWS: usize = 32;
 /// The trees whose leaf values are added in one pass.
 const TREES: usize = 4;
-/// The most leaves of a tree that is swept whole.
-const EXITS: usize = 256;
-/// The levels of a larger tree that are swept.
-const TOP_LEVELS: usize = 7;
-
-/// Passes if a row's bin plus `shift`, wrapping, is above `limit`. The shift brings the missing bin to the bottom, or
-/// one category's bin to the top.
-#[derive(Clone, Copy, Debug)]
-struct Test {
-    column: u16,
-    shift: u8,
-    limit: u8,
-}
-
-/// Moves the rows at exit `from` that pass the test to exit `to`.
-#[derive(Clone, Copy, Debug)]
-struct Move {
-    test: Test,
-    from: u8,
-    to: u8,
-}
 
 #[derive(Clone, Debug)]
 struct SweptTree {
-    moves: Vec<Move>,
-    /// The node at each exit.
-    exits: [u32; EXITS],
+    top: Vec<Level>,
+    /// The node at each place below the top.
+    exits: [u32; WIDTH],
     /// For a tree that is swept whole, the value at each exit. For another, each node's.
     values: Vec<f32>,
     /// For a tree that is not, each node's test and left child, and the levels that remain below the exits.
@@ -117,75 +95,65 @@ fn tests_of(forest: &Forest, cuts: &Cuts, node: &Node) -> Option<Vec<Test>> {
 impl SweptTree {
     fn new(forest: &Forest, cuts: &Cuts, nodes: Range<usize>) -> Option<Self> {
         let (root, depth) = (nodes.start as u32, forest.depth(nodes.clone()));
-        let swept = if nodes.len() < 2 * EXITS { depth } else { TOP_LEVELS };
-        let (mut moves, mut exits) = (Vec::new(), Vec::new());
-        Self::compile(forest, cuts, (root, swept), &mut moves, &mut exits)?;
-        let exits = std::array::from_fn(|exit| exits.get(exit).map_or(0, |node| node - root));
         let nodes = &forest.nodes()[nodes];
-        if swept == depth {
-            return Some(Self {
-                moves,
-                exits,
-                values: exits.map(|at| nodes[at as usize].value()).to_vec(),
-                steps: Vec::new(),
-                levels: 0,
-            });
+        let (mut top, mut places) = (Vec::new(), vec![0]);
+        while top.len() < depth {
+            // A leaf is carried down as its own only child.
+            let children = |&at: &u32| {
+                let node = &nodes[at as usize];
+                node.left - root..node.left - root + if node.is(Node::LEAF) { 1 } else { 2 }
+            };
+            let below: Vec<u32> = places.iter().flat_map(children).collect();
+            if below.len() > WIDTH {
+                break;
+            }
+            let tests =
+                |node: &Node| if node.is(Node::LEAF) { Some(None) } else { tests_of(forest, cuts, node).map(Some) };
+            top.push(Level::new(&places.iter().map(|&at| tests(&nodes[at as usize])).collect::<Option<Vec<_>>>()?));
+            places = below;
+        }
+        let (levels, exits) = (depth - top.len(), std::array::from_fn(|exit| places.get(exit).copied().unwrap_or(0)));
+        if levels == 0 {
+            let values = exits.map(|at| nodes[at as usize].value()).to_vec();
+            return Some(Self { top, exits, values, steps: Vec::new(), levels });
         }
         let step = |node: &Node| match &tests_of(forest, cuts, node)?[..] {
             [test] => Some(*test),
             _ => None,
         };
-        let never = Test { column: 0, shift: 0, limit: u8::MAX };
-        let steps =
-            nodes.iter().map(|node| Some((if node.is(Node::LEAF) { never } else { step(node)? }, node.left - root)));
+        let steps = nodes
+            .iter()
+            .map(|node| Some((if node.is(Node::LEAF) { Test::NEVER } else { step(node)? }, node.left - root)));
         Some(Self {
-            moves,
+            top,
             exits,
             values: nodes.iter().map(Node::value).collect(),
             steps: steps.collect::<Option<_>>()?,
-            levels: depth - swept,
+            levels,
         })
     }
 
-    /// Appends the moves and the exits of this many levels from a node down.
-    fn compile(
-        forest: &Forest,
-        cuts: &Cuts,
-        (at, levels): (u32, usize),
-        moves: &mut Vec<Move>,
-        exits: &mut Vec<u32>,
-    ) -> Option<()> {
-        let node = &forest.nodes()[at as usize];
-        if node.is(Node::LEAF) || levels == 0 {
-            exits.push(at);
-            return Some(());
-        }
-        let first = moves.len();
-        moves.extend(tests_of(forest, cuts, node)?.into_iter().map(|test| Move {
-            test,
-            from: exits.len() as u8,
-            to: 0,
-        }));
-        let own = first..moves.len();
-        Self::compile(forest, cuts, (node.left, levels - 1), moves, exits)?;
-        moves[own].iter_mut().for_each(|own| own.to = exits.len() as u8);
-        Self::compile(forest, cuts, (node.left + 1, levels - 1), moves, exits)
-    }
-
-    /// Takes the rows from their exits to their leaves, a level at a time so that no row waits for another.
+    /// Takes the rows from their exits to their leaves, several in step so that their loads overlap.
+    #[inline(never)]
     fn finish(&self, bins: &[Column], reached: &Column, margins: &mut [f32]) {
-        let mut nodes = reached.0.map(|exit| self.exits[usize::from(exit)]);
-        for _ in 0..self.levels {
-            for (row, at) in nodes[..margins.len()].iter_mut().enumerate() {
-                // SAFETY: the exits and children are nodes of this tree, and the tests name columns of `bins`.
-                let (Test { shift, limit, .. }, left, bins) = unsafe {
-                    let (test, left) = self.steps.get_unchecked(*at as usize);
-                    (test, left, bins.get_unchecked(usize::from(test.column)))
-                };
-                *at = left + u32::from(bins.0[row].wrapping_add(*shift) > *limit);
+        const ROWS: usize = 8;
+        let bins: &[u8] = bytemuck::cast_slice(bins);
+        for ((first, exits), margins) in
+            (0..).step_by(ROWS).zip(reached.0.as_chunks::<ROWS>().0).zip(margins.chunks_mut(ROWS))
+        {
+            let (mut nodes, bins) = (exits.map(|exit| self.exits[usize::from(exit)]), &bins[first..]);
+            for _ in 0..self.levels {
+                for (row, at) in nodes.iter_mut().enumerate() {
+                    // SAFETY: the exits and children are nodes of this tree, and the tests name columns of `bins`.
+                    let (Test { shift, limit, .. }, left, bin) = unsafe {
+                        let (test, left) = self.steps.get_unchecked(*at as usize);
+                        (test, left, bins.get_unchecked(usize::from(test.column) * BLOCK + row))
+                    };
+                    *at = left + u32::from(bin.wrapping_add(*shift) > *limit);
+                }
             }
+            margins.iter_mut().zip(nodes).for_each(|(margin, leaf)| *margin += self.values[leaf as usize]);
         }
-        margins.iter_mut().zip(nodes).for_each(|(margin, leaf)| *margin += self.values[leaf as usize]);
     }
 }
 
@@ -194,12 +162,13 @@ impl Sweep {
     pub fn new(forest: &Forest) -> Option<Self> {
         let cuts = cuts_of(forest)?;
         let trees: Vec<_> = forest.trees().map(|nodes| SweptTree::new(forest, &cuts, nodes)).collect::<Option<_>>()?;
-        let (columns, moves) = (cuts.columns().len(), trees.iter().map(|tree| tree.moves.len()).sum::<usize>());
+        let (columns, in_tops) =
+            (cuts.columns().len(), trees.iter().flat_map(|tree| &tree.top).map(Level::cycles).sum::<usize>());
         let in_trees: usize = trees.iter().map(|tree| 1 + 3 * tree.levels).sum();
         Some(Self {
             coders: cuts.columns().iter().map(Coder::new).collect(),
             trees,
-            cycles_per_block: 16 * moves + 100 * columns,
+            cycles_per_block: in_tops + 100 * columns,
             cycles_per_row: in_trees + columns + forest.features().min(TILE * columns) / 2,
         })
     }
@@ -232,7 +201,7 @@ impl Sweep {
 
 fn add_trees(trees: &[SweptTree], bins: &[Column], reached: &mut [Column; TREES], margins: &mut [f32]) {
     for (tree, reached) in trees.iter().zip(&mut *reached) {
-        dispatch!(Level::new(), simd => sweep(simd, &tree.moves, bins, reached));
+        dispatch!(fearless_simd::Level::new(), simd => level::descend(simd, &tree.top, bins, reached));
     }
     match trees {
         [large] if large.levels > 0 => large.finish(bins, &reached[0], margins),
@@ -243,34 +212,8 @@ fn add_trees(trees: &[SweptTree], bins: &[Column], reached: &mut [Column; TREES]
 
 /// Adds the leaves of the first `N` trees, which were swept whole.
 fn add_leaves<const N: usize>(trees: &[SweptTree], reached: &[Column], margins: &mut [f32]) {
-    let trees: [_; N] = std::array::from_fn(|tree| (&trees[tree].values[..EXITS], &reached[tree].0));
+    let trees: [_; N] = std::array::from_fn(|tree| (&trees[tree].values[..WIDTH], &reached[tree].0));
     for (row, margin) in (0..BLOCK).zip(margins) {
         *margin = trees.iter().fold(*margin, |margin, (values, reached)| margin + values[usize::from(reached[row])]);
-    }
-}
-
-/// One byte for each row of a block.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Column([u8; BLOCK]);
-
-/// Finds each row's exit, with eight vectors of rows held in registers.
-#[inline(always)]
-fn sweep<S: Simd>(simd: S, moves: &[Move], bins: &[Column], reached: &mut Column) {
-    let lanes = S::u8s::LEN;
-    for part in 0..BLOCK / (8 * lanes) {
-        let mut leaves = [S::u8s::splat(simd, 0); 8];
-        for step in moves {
-            let (bins, to) =
-                (&bins[usize::from(step.test.column)].0[part * 8 * lanes..][..8 * lanes], S::u8s::splat(simd, step.to));
-            for (at, leaves) in leaves.iter_mut().enumerate() {
-                let goes_right =
-                    (S::u8s::from_slice(simd, &bins[at * lanes..][..lanes]) + step.test.shift).simd_gt(step.test.limit);
-                *leaves = (goes_right & leaves.simd_eq(step.from)).select(to, *leaves);
-            }
-        }
-        for (at, leaves) in leaves.iter().enumerate() {
-            leaves.store_slice(&mut reached.0[(part * 8 + at) * lanes..][..lanes]);
-        }
     }
 }
