@@ -150,19 +150,21 @@ mod tests {
         let bins: Vec<Column> =
             (0..40).map(|at| Column(std::array::from_fn(|row| hash(at, row as u32) as u8))).collect();
         let test =
-            |draw: u32| Test { column: (draw % 40) as u16, shift: (draw >> 8) as u8, limit: 100 + (draw >> 26) as u8 };
-        let (mut tree, mut width) = (Vec::new(), 1);
-        while width <= WIDTH / 2 {
-            let seed = tree.len() as u32;
-            let node = |at: u32| {
-                (at % 5 != 4)
-                    .then(|| (0..[1, 0, 1, 2][at as usize % 4]).map(|nth| test(hash(seed, 9 * at + nth))).collect())
+            |draw: u32| Test { column: (draw % 40) as u16, shift: (draw >> 8) as u8, limit: 60 + (draw >> 26) as u8 };
+        // Branches with one test, two and none, and leaves, until the next level is as wide as one can be.
+        let (mut tree, mut width) = (Vec::<Vec<Option<Vec<Test>>>>::new(), 1);
+        while width < WIDTH {
+            let (seed, spare) = (tree.len() as u32, WIDTH - width);
+            let tests = |at: usize| {
+                (0..[1, 1, 2, 1, 1, 1, 0][at % 7]).map(|nth| test(hash(seed, 9 * at as u32 + nth))).collect()
             };
-            tree.push((0..width as u32).map(node).collect::<Vec<Option<Vec<Test>>>>());
+            tree.push(
+                (0..width)
+                    .map(|at| ((at + 1 == width || at % 9 != 5) && at + spare >= width).then(|| tests(at)))
+                    .collect(),
+            );
             width += tree[tree.len() - 1].iter().flatten().count();
         }
-        // The widest level has 255 nodes, of which the last splits.
-        tree.push((0..255).map(|at| (at == width - 1).then(|| vec![test(7)])).collect());
         let expected: [u8; BLOCK] = std::array::from_fn(|row| {
             let passes = |test: &Test| bins[usize::from(test.column)].0[row].wrapping_add(test.shift) > test.limit;
             let step = |at: usize, nodes: &Vec<Option<Vec<Test>>>| {
@@ -170,7 +172,7 @@ mod tests {
             };
             tree.iter().fold(0, step) as u8
         });
-        assert!(expected.iter().any(|&place| place > 128));
+        assert!(expected.iter().any(|&place| place > 192));
         let levels: Vec<Level> = tree.iter().map(|nodes| Level::new(nodes)).collect();
         for (name, simd) in crate::simd::levels() {
             let mut reached = Column([0; BLOCK]);

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, i64x2, mask16x32, u8x32, u16x32};
+use fearless_simd::{Level, dispatch, i64x2, mask16x32, u8x32, u16x8, u16x32};
 
 use super::{BinRow, LANES, RowSet, TilePlan, widen};
 use crate::backend::FixedPair;
@@ -19,6 +19,17 @@ use crate::simd::prefetch;
 const BLOCK: usize = 1024;
 /// The rows of a pass from one round of prefetches to the next.
 const STEP: usize = 16;
+
+/// The positions of each byte's set bits.
+static SET_BITS: [[u16; 8]; 256] = {
+    let (mut table, mut at) = ([[0; 8]; 256], 0_usize);
+    while at < 256 * 8 {
+        let (byte, bit) = (at / 8, at % 8);
+        table[byte][(byte % (1 << bit)).count_ones() as usize] = bit as u16;
+        at += 1;
+    }
+    table
+};
 
 /// The histograms of [`LANES`] columns.
 type Group = [BinRow; BINS];
@@ -205,11 +216,20 @@ impl TileAdder<'_> {
                 }
                 let cells = u8x32::from_slice(simd, &block.bins[row * block.stride..][..TILE]);
                 let unusual = cells.simd_ne(usual).to_bitmask() & sparse;
-                places
-                    .compress(mask16x32::from_bitmask(simd, unusual))
-                    .store_slice(&mut listed[filled % (ROWS * TILE)..][..TILE]);
-                places += TILE as u16;
-                filled += unusual.count_ones() as usize;
+                if S::u8s::LEN == 64 {
+                    let found = places.compress(mask16x32::from_bitmask(simd, unusual));
+                    found.store_slice(&mut listed[filled % (ROWS * TILE)..][..TILE]);
+                    places += TILE as u16;
+                    filled += unusual.count_ones() as usize;
+                } else {
+                    // Only AVX-512 compresses a vector in one step.
+                    for (eighth, bits) in (unusual as u32).to_le_bytes().into_iter().enumerate() {
+                        let found = u16x8::load_array_ref(simd, &SET_BITS[usize::from(bits)])
+                            + (row * TILE + 8 * eighth) as u16;
+                        found.store_slice(&mut listed[filled % (ROWS * TILE)..][..8]);
+                        filled += bits.count_ones() as usize;
+                    }
+                }
             }
             for &place in &listed[..filled] {
                 let (row, slot) = (usize::from(place) / TILE, usize::from(place) % TILE);
