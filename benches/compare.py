@@ -77,6 +77,9 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     seconds, peak = time.perf_counter() - start, mebibytes("VmHWM") - before
     if seconds < 0.2:
         seconds = best_seconds(lambda: contender.fit(module, Task(work, x, y, device)), 0.3)
+    scores = fitted.predict(test_x)
+    if np.ptp(scores) == 0:
+        raise RuntimeError("it made no split")
     row, predict_row = test_x[:1], fitted.predict_row or fitted.predict
     return {
         "fit s": seconds,
@@ -84,7 +87,7 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
         "predict ms": 1e3 * best_seconds(lambda: fitted.predict(test_x), 0.3),
         "one row us": 1e6 * best_seconds(lambda: predict_row(row), 0.05),
         "peak MiB": peak,
-        "AP": average_precision(test_y, fitted.predict(test_x)),
+        "AP": average_precision(test_y, scores),
     }
 
 
@@ -127,8 +130,8 @@ def main() -> None:
     names = [name for name in wanted if importlib.util.find_spec(CONTENDERS[name].package)]
     distributions = importlib.metadata.packages_distributions()
     for package in dict.fromkeys(CONTENDERS[name].package for name in wanted):
-        found = [importlib.metadata.version(distribution) for distribution in distributions.get(package, [])[:1]]
-        print(package, *found or ["is not installed"])
+        versions = [importlib.metadata.version(distribution) for distribution in distributions.get(package, [])[:1]]
+        print(package, *versions or ["is not installed"])
 
     figures: dict[str, dict[str, dict[str, float]]] = {}
     for workload in (name for given in args.workloads for name in (SHAPES if given == "shapes" else [given])):

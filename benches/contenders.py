@@ -12,6 +12,10 @@ import numpy as np
 from workloads import Workload
 
 LEARNING_RATE = 0.1
+FORM_PARAMS: dict[str, dict[str, float]] = {
+    "sampled": {"subsample": 0.7, "colsample_bytree": 0.7},
+    "1024-bins": {"max_bin": 1024},
+}
 Predict = Callable[[Any], np.ndarray]
 
 
@@ -38,8 +42,8 @@ class Task:
     @property
     def tree_params(self) -> dict[str, Any]:
         """Those that every contender knows by the same names."""
-        samples = {"subsample": 0.7, "colsample_bytree": 0.7} if self.work.form == "sampled" else {}
-        return {"max_depth": self.work.max_depth, "learning_rate": LEARNING_RATE, **samples}
+        params = {"max_depth": self.work.max_depth, "learning_rate": LEARNING_RATE}
+        return params | FORM_PARAMS.get(self.work.form, {})
 
     @property
     def xgboost_params(self) -> dict[str, Any]:
@@ -64,7 +68,8 @@ def xgboost(module: ModuleType, task: Task, *, focal: bool = False) -> Fitted:
     if focal:
         loss = importlib.import_module("focalboost").Loss()
         params |= loss.xgboost_params(task.y)
-    data = module.QuantileDMatrix(task.x, task.y, weight=task.weights, enable_categorical=True, nthread=task.threads)
+    options = {"enable_categorical": True, "nthread": task.threads, "max_bin": params.get("max_bin")}
+    data = module.QuantileDMatrix(task.x, task.y, weight=task.weights, **options)
     evals = [(module.DMatrix(*rows), "watched") for rows in task.watched]
     booster = module.train(params, data, task.work.rounds, obj=loss, evals=evals, verbose_eval=False)
     return Fitted(partial(booster.inplace_predict, predict_type="margin"))

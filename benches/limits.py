@@ -16,13 +16,14 @@ from workloads import Workload
 from focalboost import FocalBoostClassifier
 
 
-def scaling() -> None:
+def scaling(features: int, entries: int = 0) -> None:
     smaller = None
     for rows in [100_000, 1_000_000, 10_000_000]:
-        found = run(Workload(rows, 32, 0.01, max_depth=6, rounds=30), ["focalboost"], "cpu", repeats=3)["focalboost"]
-        seconds, peak = found["fit s"], found["peak MiB"]
+        work = Workload(rows, features, 0.01, max_depth=6, rounds=30, entries=entries)
+        runs = [found for _, found in run(work, ["focalboost"] * 3, "cpu")]
+        seconds, peak = (min(found[column] for found in runs) for column in ["fit s", "peak MiB"])
         growth = f"; {seconds / smaller[0]:.1f}x the time, {peak / smaller[1]:.1f}x the memory" if smaller else ""
-        print(f"{rows:,} rows: {seconds:.3f} s, {peak:.0f} MiB{growth}", flush=True)
+        print(f"{rows:,} x {features}: {seconds:.3f} s, {peak:.0f} MiB{growth}", flush=True)
         smaller = seconds, peak
 
 
@@ -54,11 +55,12 @@ def refusal(name: str, call: Callable[[], None]) -> None:
 
 
 def under_a_memory_cap() -> None:
-    empty, small = scipy.sparse.csr_array, np.eye(4)
+    ones, small = partial(np.broadcast_to, np.float32(1)), np.eye(4)
     for name, call in {
-        "too many columns": partial(fit, empty((4, 10_000_001)), 4),
-        "too many columns for the memory": partial(fit, empty((4, 9_000_000)), 4),
-        "too many cells for the memory": partial(fit, empty((1_000_000, 100_000)), 1_000_000),
+        "too many columns": partial(fit, scipy.sparse.csr_array((4, 10_000_001)), 4),
+        "too many columns for the memory": partial(fit, ones((4, 9_000_000)), 4),
+        "too many cells for the memory": partial(fit, ones((1_000_000, 100_000)), 1_000_000),
+        "too many entries for the memory": partial(fit, scipy.sparse.eye_array(9_000_000, format="csr"), 9_000_000),
         "too deep": partial(fit, small, 4, max_depth=33),
         "too many rounds": partial(fit, small, 4, n_estimators=10**7),
     }.items():
@@ -68,5 +70,6 @@ def under_a_memory_cap() -> None:
 
 if __name__ == "__main__":
     under_a_memory_cap()
-    scaling()
+    scaling(32)
+    scaling(1000, entries=10)
     past_32_bits()

@@ -28,9 +28,9 @@ class Workload:
         return {column: [7, 31, 401][column % 3] for column in columns}
 
 
-# The last three change the fit and not the data: row weights, row and column samples, and a scored evaluation set.
+# The last four change the fit and not the data: row weights, row and column samples, a scored evaluation set, max_bin.
 FORMS = ["sorted", "constant", "categorical", "many-categories", "flags", "f64", "column-major"]
-FORMS += ["weighted", "sampled", "watched"]
+FORMS += ["weighted", "sampled", "watched", "1024-bins"]
 STANDARD = {
     "clinic": Workload(756, 753, 0.25, max_depth=10, rounds=10),
     "fraud": Workload(1_000_000, 32, 0.002, max_depth=6),
