@@ -51,6 +51,19 @@ def test_pickles_and_files_predict_the_same(classifier, table, tmp_path):
         assert (other.focal_gamma, other.feature_names_in_.tolist()) == (1.5, list(x))
 
 
+def test_a_pickle_that_holds_the_model_as_json_opens(data, tmp_path):
+    model = fb.FocalBoostClassifier(n_estimators=3).fit(*data)
+    model.save_model(tmp_path / "m.json")
+
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, one):
+            return (type(one), ((tmp_path / "m.json").read_bytes(),)) if one is model._model else NotImplemented
+
+    Pickler(file := io.BytesIO()).dump(model)
+    assert b'{"learner"' in file.getvalue()
+    assert_array_equal(pickle.loads(file.getvalue()).predict_proba(data[0]), model.predict_proba(data[0]))
+
+
 def test_a_pickle_holds_no_training_data(classifier):
     x, y = generate(30_000)
     assert len(pickle.dumps(classifier(n_estimators=2).fit(x, y, np.ones(len(y)), [(x, y)]))) < 10_000
@@ -79,7 +92,8 @@ def test_plain_xgboost_gives_the_same_margins(classifier, table, tmp_path):
     model = classifier().fit(x, y)
     assert model.feature_importances_.argmax() == 0
     model.save_model(tmp_path / "m.json")
-    for booster in (model.get_booster(), xgboost.Booster(model_file=tmp_path / "m.json")):
+    model.save_model(tmp_path / "m.ubj")
+    for booster in (model.get_booster(), *(xgboost.Booster(model_file=file) for file in tmp_path.iterdir())):
         matrix = xgboost.DMatrix(x, enable_categorical=True)
         assert_allclose(booster.predict(matrix, output_margin=True), model.decision_function(x), atol=1e-5)
         assert_allclose(booster.inplace_predict(x), expit(model.decision_function(x)), atol=1e-6)

@@ -169,7 +169,8 @@ impl<'a> Dataset<'a> {
         }
         // What the cells or the entries take, and what a fit holds for each row and each feature.
         let (rows, columns) = (matrix.rows(), matrix.columns());
-        check_room(count.map_or(2 * (rows + 256) * (columns + 16), |count| 16 * (count + 2 * rows + columns)))?;
+        let of_entries = |count: usize| 16 * (count + 2 * rows + columns) + 400 * columns.min(count);
+        check_room(count.map_or(2 * (rows + 256) * (columns + 16), of_entries))?;
         let (given, weights, schema) = (self.given_cuts.clone(), self.weights(), &self.schema);
         let bins = if count.is_some() {
             let entries = Entries::of(matrix, threads)?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::TILE;
 use crate::error::ensure;
 use crate::memory::try_zeroed;
 use crate::simd::transpose;
@@ -150,8 +151,8 @@ impl<'a> Matrix<'a> {
         if let Layout::Sparse { indices, .. } = &self.layout { Some(indices.len()) } else { None }
     }
 
-    /// The number of entries, if the matrix is sparse or at least seven cells in eight are 0. For a dense one it is an
-    /// estimate.
+    /// The number of entries, if the matrix is sparse. Or an estimate of the cells that are not 0, if they are few and
+    /// a row fills more than one tile.
     pub(crate) fn few_entries(&self) -> Option<usize> {
         self.entries().or_else(|| {
             let (mut values, probes) = (vec![0.0; self.columns], random::spread(0, self.rows, 64));
@@ -160,7 +161,7 @@ impl<'a> Matrix<'a> {
                 self.read_row(row, &mut values);
                 found += values.iter().filter(|&&value| value != 0.0).count();
             }
-            (FEW * found < count * self.columns).then(|| found * self.rows / count)
+            (self.columns > TILE && FEW * found < count * self.columns).then(|| found * self.rows / count)
         })
     }
 

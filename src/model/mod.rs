@@ -11,6 +11,7 @@ mod walk;
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) use document::Document;
 pub use forest::{Forest, Node};
@@ -43,7 +44,7 @@ struct Attributes {
 
 #[derive(Clone, Debug)]
 enum Predictor {
-    Trees(Forest),
+    Trees(Arc<Forest>),
     Linear(linear::Linear),
 }
 
@@ -115,7 +116,7 @@ impl Model {
         ensure!(is_binary && document.number::<u32>("num_target")? == 1, DamagedModel, "it is not a binary classifier");
         let booster = &document.learner.gradient_booster;
         let predictor = match (booster.trees(), booster.linear_weights()) {
-            (Some(trees), _) => Predictor::Trees(Forest::new(trees, booster.tree_weights(), features)?),
+            (Some(trees), _) => Predictor::Trees(Forest::new(trees, booster.tree_weights(), features)?.into()),
             (_, Some(weights)) => Predictor::Linear(linear::Linear::new(weights, features)?),
             _ => return Err(Error::DamagedModel("it has neither trees nor weights".into())),
         };

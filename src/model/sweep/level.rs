@@ -106,13 +106,12 @@ pub fn descend<S: Simd>(simd: S, levels: &[Level], bins: &[Column], reached: &mu
         let mut places = [zero; VECTORS];
         for level in levels {
             let (slots, mut own) = (level.look_up(simd, SLOT, &places), [zero; VECTORS]);
-            let mut slot = zero;
-            for bins in level.columns.iter().map(|&index| column(index)) {
+            for (slot, bins) in level.columns.iter().map(|&index| column(index)).enumerate() {
                 for at in 0..VECTORS {
-                    own[at] =
-                        slots[at].simd_eq(slot).select(S::u8s::from_slice(simd, &bins[at * lanes..][..lanes]), own[at]);
+                    own[at] = slots[at]
+                        .simd_eq(slot as u8)
+                        .select(S::u8s::from_slice(simd, &bins[at * lanes..][..lanes]), own[at]);
                 }
-                slot += 1;
             }
             for (own, shift) in own.iter_mut().zip(level.look_up(simd, SHIFT, &places)) {
                 *own += shift;
