@@ -18,7 +18,7 @@ use crate::simd::prefetch;
 /// The rows of a block.
 const BLOCK: usize = 1024;
 /// The rows of a pass from one round of prefetches to the next.
-const STEP: usize = 16;
+const STEP: usize = 32;
 
 /// The positions of each byte's set bits.
 static SET_BITS: [[u16; 8]; 256] = {
@@ -60,12 +60,23 @@ enum Ahead<'a> {
 
 impl Ahead<'_> {
     #[inline(always)]
-    fn share(self, part: usize, parts: usize) -> Self {
+    fn len(self) -> usize {
         match self {
-            Self::Rows(rows) => {
-                Self::Rows(rows.chunks(rows.len().div_ceil(parts).max(1)).nth(part).unwrap_or_default())
+            Self::Rows(rows) => rows.len(),
+            Self::Run(_, count) => count,
+        }
+    }
+
+    /// Takes up to this many rows off the front.
+    #[inline(always)]
+    fn take(&mut self, most: usize) -> Self {
+        let count = most.min(self.len());
+        match self {
+            Self::Rows(rows) => Self::Rows(rows.split_off(..count).unwrap_or_default()),
+            Self::Run(first, left) => {
+                *left -= count;
+                Self::Run(std::mem::replace(first, *first + count), count)
             }
-            Self::Run(first, count) => Self::Run(first + part * count.div_ceil(parts), count.div_ceil(parts)),
         }
     }
 }
@@ -126,12 +137,12 @@ impl TileAdder<'_> {
         (self.plan.is_in_order && stride <= TILE).then(|| Block { bins, stride, pairs: &self.pairs[rows] })
     }
 
-    fn add_block(&self, block: Block, ahead: Ahead, histogram: &mut [Group]) {
+    fn add_block(&self, block: Block, mut ahead: Ahead, histogram: &mut [Group]) {
         // Each pass fetches its share of the next block, so that memory is busy all the time.
         let dense_passes = self.plan.dense.div_ceil(LANES);
-        let share = |pass| ahead.share(pass, dense_passes + usize::from(self.plan.has_sparse()));
+        let share = ahead.len().div_ceil(dense_passes + usize::from(self.plan.has_sparse()));
         for (pass, group) in histogram[..dense_passes].iter_mut().enumerate() {
-            let (block, ahead) = (Block { bins: &block.bins[pass * LANES..], ..block }, share(pass));
+            let (block, ahead) = (Block { bins: &block.bins[pass * LANES..], ..block }, ahead.take(share));
             macro_rules! with_width {
                 ($($width:literal)*) => {
                     match (self.plan.dense - pass * LANES).min(LANES) {
@@ -143,7 +154,7 @@ impl TileAdder<'_> {
             with_width!(1 2 3 4 5 6 7 8);
         }
         if self.plan.has_sparse() {
-            dispatch!(self.level, simd => self.add_sparse(simd, block, share(dense_passes), histogram));
+            dispatch!(self.level, simd => self.add_sparse(simd, block, ahead, histogram));
         }
     }
 
@@ -159,11 +170,11 @@ impl TileAdder<'_> {
         }
     }
 
-    /// Prefetches the share of `ahead` that goes with one [`STEP`] of a pass.
+    /// Prefetches some rows.
     #[inline(always)]
-    fn fetch(&self, ahead: Ahead, step: usize) {
+    fn fetch(&self, ahead: Ahead) {
         let Tile { bytes, stride, .. } = self.tile;
-        match ahead.share(step, BLOCK / STEP) {
+        match ahead {
             Ahead::Rows(rows) => {
                 for &row in rows {
                     prefetch(bytes, row as usize * stride);
@@ -174,45 +185,52 @@ impl TileAdder<'_> {
                 for pair in 0..count.div_ceil(2) {
                     prefetch(bytes, (first + 2 * pair) * stride);
                 }
-                prefetch(self.pairs, first);
+                (0..count.div_ceil(8)).for_each(|line| prefetch(self.pairs, first + 8 * line));
             }
         }
     }
 
     /// Adds the first `N` columns of a block.
     #[inline(always)]
-    fn add_dense<S: Simd, const N: usize>(&self, simd: S, block: Block, ahead: Ahead, group: &mut Group) {
+    fn add_dense<S: Simd, const N: usize>(&self, simd: S, block: Block, mut ahead: Ahead, group: &mut Group) {
         let sums: &mut [[[i64; 2]; LANES]; BINS] = bytemuck::cast_mut(group);
         assert!((block.pairs.len() - 1) * block.stride + LANES <= block.bins.len());
-        for (step, pairs) in block.pairs.chunks(STEP).enumerate() {
-            self.fetch(ahead, step);
-            for (at, pair) in pairs.iter().enumerate() {
-                let row = (step * STEP + at) * block.stride;
+        let (share, mut row) = (ahead.len().div_ceil(BLOCK / STEP), block.bins.as_ptr());
+        let mut add = |pair: &FixedPair| {
+            let pair = widen(simd, pair);
+            for lane in 0..N {
+                // A load for each byte takes fewer instructions than picking the bytes out of one.
                 // SAFETY: the assertion covers these bytes of every row.
-                let bins = u64::from_le(unsafe { block.bins.as_ptr().add(row).cast::<u64>().read_unaligned() });
-                let pair = widen(simd, pair);
-                for lane in 0..N {
-                    let sums = &mut sums[usize::from((bins >> (8 * lane)) as u8)][lane];
-                    (i64x2::load_array_ref(simd, sums) + pair).store_array(sums);
-                }
+                let sums = &mut sums[usize::from(unsafe { *row.add(lane) })][lane];
+                (i64x2::load_array_ref(simd, sums) + pair).store_array(sums);
+            }
+            row = row.wrapping_add(block.stride);
+        };
+        let (steps, rest) = block.pairs.as_chunks::<STEP>();
+        for pairs in steps {
+            self.fetch(ahead.take(share));
+            for [first, second] in pairs.as_chunks().0 {
+                add(first);
+                add(second);
             }
         }
+        rest.iter().for_each(add);
     }
 
     /// Adds the sparse columns: lists their unusual bins with no branch, then adds those.
     #[inline(always)]
-    fn add_sparse<S: Simd>(&self, simd: S, block: Block, ahead: Ahead, histogram: &mut [Group]) {
+    fn add_sparse<S: Simd>(&self, simd: S, block: Block, mut ahead: Ahead, histogram: &mut [Group]) {
         const ROWS: usize = 128;
         let plan = self.plan;
         let (usual, mut places) = (u8x32::load_array(simd, plan.usual), u16x32::from_fn(simd, |lane| lane as u16));
         let sparse = (1 << plan.offsets().len()) - (1 << plan.dense);
         let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
-        let mut listed = [0_u16; ROWS * TILE + TILE];
+        let (mut listed, share) = ([0_u16; ROWS * TILE + TILE], ahead.len().div_ceil(BLOCK / STEP));
         for first in (0..block.pairs.len()).step_by(ROWS) {
             let mut filled = 0;
             for row in first..block.pairs.len().min(first + ROWS) {
                 if row % STEP == 0 {
-                    self.fetch(ahead, row / STEP);
+                    self.fetch(ahead.take(share));
                 }
                 let cells = u8x32::from_slice(simd, &block.bins[row * block.stride..][..TILE]);
                 let unusual = cells.simd_ne(usual).to_bitmask() & sparse;
