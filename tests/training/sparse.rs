@@ -133,6 +133,17 @@ fn a_dense_matrix_of_mostly_zeros_gives_the_same_margins() {
     }
 }
 
+/// Here it is the dense form that takes the short cut, of one update for all the columns of a feature.
+#[test]
+fn features_of_many_columns_give_the_same_model_in_both_forms() {
+    let tables = [Rows::new(5000, 0.3, 0.0, 1), Rows::new(5000, 0.3, 0.1, 2).weighted().categorical(8, 1500)];
+    for (at, mut changes) in variants().into_iter().enumerate() {
+        (changes["max_bin"], changes["n_jobs"]) = (json!([1024, 256, 4096][at % 3]), json!(3));
+        changes["subsample"] = json!([1.0, 0.6][at / 3]);
+        assert!(tables.iter().all(|rows| assert_like_the_dense_form(rows, changes.clone(), Backend::cpu()) > 4));
+    }
+}
+
 #[test]
 fn cuts_from_a_sample_are_those_of_the_dense_form() {
     let mut rows = thinning(150_000, 60, 2).weighted();

@@ -42,6 +42,7 @@ pub(super) struct CpuGrower<'a> {
     cpu: Cpu,
     job: Job<'a>,
     bins: Source<'a>,
+    /// For each column that is read from the tiles.
     usual: Vec<Usual>,
     margins: Buffer<f32>,
     /// All rows' gradients, with their scale and sums.
@@ -68,22 +69,28 @@ impl<'a> CpuGrower<'a> {
         let (bins, scale) = (Source::new(job.features)?, Scale::for_largest(1.0, 1.0));
         let mut margins = Buffer::zeroed(bins.rows())?;
         job.threads.map(margins.chunks_mut(1 << 19), |margins| margins.fill(job.base_margin));
+        let sample = Sample::new(cpu.level, job.threads, job.sampling, bins)?;
+        let strips = match bins.sparse {
+            Some(sparse) => Strip::deal(sparse, job.threads)?,
+            // A sample that is copied together has only tiles.
+            None if sample.as_ref().is_some_and(|sample| sample.bins.is_some()) => Vec::new(),
+            None => Strip::of_spans(bins.whole, job.threads)?,
+        };
+        let tiled = if bins.sparse.is_some() || strips.is_empty() { bins.whole.cuts().columns().len() } else { 0 };
         Ok(Self {
             cpu,
             job,
             bins,
-            usual: (0..bins.whole.cuts().columns().len())
-                .map(|column| Usual::of(&bins.whole.column(column)[..bins.rows()]))
-                .collect(),
+            usual: (0..tiled).map(|column| Usual::of(&bins.whole.column(column)[..bins.rows()])).collect(),
             margins,
             pairs: Buffer::zeroed(bins.rows())?,
             all: (scale, Sums::default()),
             partition: Partition::new(cpu.level, job.threads),
-            sample: Sample::new(cpu.level, job.threads, job.sampling, bins)?,
+            sample,
             scale,
             columns: Vec::new(),
             tiles: Vec::new(),
-            strips: bins.sparse.map_or(Ok(Vec::new()), |sparse| Strip::deal(sparse, job.threads))?,
+            strips,
             searched: Vec::new(),
             pools: [Pool::new(job.threads), Pool::new(job.threads)],
             nodes: Vec::new(),

@@ -1,7 +1,8 @@
-//! Gradient histograms, of some columns of one node at a time: a tile of whole columns, or a strip of listed ones.
+//! Gradient histograms, of some columns of one node at a time: a tile, or a strip that lists each row's cells.
 
 mod layout;
 mod plan;
+mod spans;
 mod strip;
 mod tile;
 
@@ -12,6 +13,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, i32x4, i64x2, i64x8};
 pub(super) use layout::{BinRow, Group, LANES, Layout};
 pub(super) use plan::{TilePlan, Usual};
+use strip::Cells;
 pub(super) use strip::Strip;
 use tile::{Gathered, TileAdder};
 
@@ -93,6 +95,9 @@ impl Builder<'_> {
         });
         let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
         dispatch!(self.level, simd => fill_usual(simd, self.layout(), &mut histogram, total));
+        if let Cover::Strip(Strip { cells: Cells::Spans(spans), layout, .. }) = self.cover {
+            spans.spread(layout, &mut histogram);
+        }
         self.layout().hidden().iter().for_each(|&(row, lane)| histogram[row].0[lane] = Sums::default());
         histogram
     }

@@ -1,8 +1,10 @@
-//! The histograms of listed columns. Each row names the cells that it adds to, so a node costs only its entries.
+//! Strips: each row names the cells that it adds to, so a node costs only its entries. Those of listed columns are
+//! made here, and those of features with many columns in [`spans`](super::spans).
 
 use fearless_simd::i64x2;
 use fearless_simd::prelude::*;
 
+use super::spans::{FEATURES, Spans};
 use super::{BinRow, LANES, Layout, widen};
 use crate::backend::FixedPair;
 use crate::data::cuts::Column;
@@ -18,14 +20,22 @@ const MOST_ROWS: usize = 1 << 24;
 /// With fewer entries than this in a row of a strip, finding them takes longer than adding them.
 const LEAST_ENTRIES: usize = 8;
 
-/// Some listed columns, by row.
+/// Some columns, by row.
 pub struct Strip {
     pub layout: Layout,
     /// The indices of the columns, lane by lane.
     pub columns: Vec<usize>,
-    /// Row `r` adds to `cells[starts[r]..starts[r + 1]]`, which count [`LANES`] to a row of the histogram.
-    starts: Vec<usize>,
-    cells: Vec<u32>,
+    pub(super) cells: Cells,
+}
+
+/// The cells that each row adds to. They count [`LANES`] to a row of the histogram.
+pub(super) enum Cells {
+    /// Row `r` has `cells[starts[r]..starts[r + 1]]`.
+    Listed {
+        starts: Vec<usize>,
+        cells: Vec<u32>,
+    },
+    Spans(Spans),
 }
 
 #[derive(Clone, Copy)]
@@ -91,18 +101,30 @@ impl Strip {
                 }
             }
         });
-        Ok(Self { layout, columns: members.iter().map(|member| member.index).collect(), starts, cells })
+        Ok(Self {
+            layout,
+            columns: members.iter().map(|member| member.index).collect(),
+            cells: Cells::Listed { starts, cells },
+        })
     }
 
     /// The most threads that gain from sharing this many rows, since each clears and adds a histogram of its own.
     pub(super) fn workers_for(&self, rows: usize) -> usize {
-        rows * self.cells.len().div_ceil(self.starts.len()) / (LANES * self.layout.len())
+        let in_a_row = if let Cells::Listed { starts, cells } = &self.cells {
+            cells.len().div_ceil(starts.len())
+        } else {
+            FEATURES
+        };
+        rows * in_a_row / (LANES * self.layout.len())
     }
 
     #[inline(always)]
     pub(super) fn add<S: Simd>(&self, simd: S, rows: &[u32], pairs: &[FixedPair], histogram: &mut [BinRow]) {
-        let (sums, starts, cells): (&mut [[i64; 2]], _, _) =
-            (bytemuck::cast_slice_mut(histogram), &self.starts[..], &self.cells[..]);
+        let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
+        let (starts, cells) = match &self.cells {
+            Cells::Listed { starts, cells } => (&starts[..], &cells[..]),
+            Cells::Spans(spans) => return spans.add(simd, rows, pairs, sums),
+        };
         for (at, &row) in rows.iter().enumerate() {
             if let Some(&[near, .., far]) = rows.get(at + 12..at + 24) {
                 prefetch(starts, far as usize);
