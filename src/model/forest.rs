@@ -68,7 +68,8 @@ impl Forest {
             DamagedModel,
             "the trees and their weights differ in number"
         );
-        let mut forest = Self { features, ..Self::default() };
+        let nodes = Vec::with_capacity(trees.iter().map(|tree| tree.left_children.len()).sum());
+        let mut forest = Self { nodes, features, ..Self::default() };
         let mut reach = 0.0;
         for (index, tree) in trees.iter().enumerate() {
             let damaged = |problem| Error::DamagedModel(format!("tree {index} has {problem}"));
@@ -102,7 +103,9 @@ impl Forest {
         }
         self.roots.push(root as u32);
         let set_of: HashMap<u32, usize> = tree.categories_nodes.iter().copied().zip(0..).collect();
-        let (mut order, mut seen, mut largest, mut listed) = (vec![0], vec![false; count], 0.0_f32, 0);
+        let (mut order, mut seen, mut largest, mut listed) =
+            (Vec::with_capacity(count), vec![false; count], 0.0_f32, 0);
+        order.push(0);
         seen[0] = true;
         while let Some(&at) = order.get(self.nodes.len() - root) {
             let (children, condition) = ([tree.left_children[at], tree.right_children[at]], tree.split_conditions[at]);
