@@ -4,7 +4,6 @@ import multiprocessing
 import resource
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -64,8 +63,11 @@ def under_a_memory_cap() -> None:
         "too deep": partial(fit, small, 4, max_depth=33),
         "too many rounds": partial(fit, small, 4, n_estimators=10**7),
     }.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-            process.submit(refusal, name, call).result()
+        # Forked, since a pickle of these arrays would hold every cell.
+        process = multiprocessing.get_context("fork").Process(target=refusal, args=(name, call))
+        process.start()
+        process.join()
+        assert process.exitcode == 0, name
 
 
 if __name__ == "__main__":
