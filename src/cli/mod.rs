@@ -2,6 +2,7 @@
 
 mod cv;
 mod demo;
+mod input;
 mod output;
 mod params;
 mod predict;

@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::input::DialectFlags;
 use super::output;
-use crate::table::{self, Dialect};
+use crate::table;
 use crate::{Model, Result, Threads};
 
 /// Lines are formatted in blocks of this many.
@@ -26,7 +27,7 @@ pub struct Predict {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     n_jobs: Option<i32>,
     #[command(flatten)]
-    dialect: Dialect,
+    dialect: DialectFlags,
 }
 
 impl Predict {
@@ -34,7 +35,7 @@ impl Predict {
         let (mut model, threads) = (Model::load(&self.model)?, Threads::from_jobs(self.n_jobs));
         model.set_threads(threads);
         model.set_threshold(self.threshold.or(model.threshold()))?;
-        let rows = table::read_features(&self.file, &model, &self.drop, &self.dialect, threads)?;
+        let rows = table::read_features(&self.file, &model, &self.drop, &self.dialect.dialect(), threads)?;
         output::note(&rows.summary);
         let probabilities = model.probabilities(&rows.features.into())?;
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use super::input::{DialectFlags, RoleFlags};
 use super::output::{self, note};
 use super::params::ParamFlags;
 use crate::error::ensure;
 use crate::metrics::Goal;
-use crate::table::{self, Dialect, Examples, Roles};
+use crate::table::{self, Examples};
 use crate::train::Curve;
 use crate::validation::{Decision, OutOfFold, Plan, ThresholdRule, cross_validate};
 use crate::{Dataset, Error, Fit, Params, Result, Threads, Trainer};
@@ -22,14 +23,14 @@ pub struct Input {
     #[arg(long, alias = "cv", value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
     folds: u32,
     #[command(flatten)]
-    roles: Roles,
+    roles: RoleFlags,
     #[command(flatten)]
-    dialect: Dialect,
+    dialect: DialectFlags,
 }
 
 impl Input {
     pub fn read(&self, threads: Threads) -> Result<Examples> {
-        let examples = table::read_training(&self.file, &self.roles, &self.dialect, threads)?;
+        let examples = table::read_training(&self.file, &self.roles.roles(), &self.dialect.dialect(), threads)?;
         note(&examples.summary);
         Ok(examples)
     }
@@ -71,7 +72,7 @@ impl Train {
         );
         output::check_destination(&self.model, [&*self.input.file].into_iter().chain(self.eval_set.as_deref()))?;
         let examples = self.input.read(params.threads())?;
-        let read = |path| table::read_evaluation(path, &examples, &self.input.dialect, params.threads());
+        let read = |path| table::read_evaluation(path, &examples, &self.input.dialect.dialect(), params.threads());
         let evaluation = self.eval_set.as_deref().map(read).transpose()?;
         evaluation.iter().for_each(|(_, summary)| note(summary));
         let goal_and_plan = match self.threshold {

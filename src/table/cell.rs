@@ -8,13 +8,11 @@ use crate::Label;
 const MISSING: [&str; 11] = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"];
 
 /// The mark before a number's fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decimal {
     /// 1,234.5
-    #[value(alias = ".")]
     Point,
     /// 1.234,5
-    #[value(alias = ",")]
     Comma,
 }
 

@@ -37,37 +37,18 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const MAX_STREAM_BYTES: u64 = 16 << 30;
 
 /// How a text file is written. Whatever is left unset is worked out from the file.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Text files", about = None, long_about = None)]
+#[derive(Clone, Debug, Default)]
 pub struct Dialect {
-    /// The character between fields, or `tab` or `space`
-    #[arg(long, value_name = "CHAR", value_parser = separator)]
+    /// The character between fields. A space stands for any run of spaces and tabs.
     pub separator: Option<u8>,
-    /// The decimal mark
-    #[arg(long)]
+    /// The decimal mark.
     pub decimal: Option<Decimal>,
-    /// Whether the table starts with the columns' names
-    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    /// Whether the table starts with the columns' names.
     pub header: Option<bool>,
-    /// The number of lines above the table
-    #[arg(long, value_name = "N")]
+    /// The number of lines above the table.
     pub skip_lines: Option<usize>,
-    /// The encoding of a file that has no byte-order mark, such as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    /// The encoding of a file that has no byte-order mark. By default it is UTF-8.
     pub encoding: Option<&'static encoding_rs::Encoding>,
-}
-
-fn separator(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" | b"\t" => Ok(b'\t'),
-        b"space" | b" " => Ok(b' '),
-        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => Ok(byte),
-        _ => Err("it must be tab, space, or one ASCII character that is no quote and no part of a number"),
-    }
-}
-
-fn encoding(name: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
-    encoding_rs::Encoding::for_label(name.as_bytes()).ok_or("there is no such encoding")
 }
 
 /// An open file of one of the dense formats.

@@ -16,29 +16,21 @@ use crate::{Dataset, Error, Matrix, Result, Schema, Threads};
 const LEAST_IDENTIFIERS: usize = 50;
 
 /// What the columns are for. Each is given by its name, or by its position from 0 or back from -1.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Columns, by name or by position from 0 (-1 is the last)", about = None, long_about = None)]
+#[derive(Clone, Debug, Default)]
 pub struct Roles {
-    /// The column to predict [default: the last]
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    /// The column to predict. By default it is the last.
     pub label: Option<String>,
-    /// The label of the positive class, or a bound such as '>0.5'; may be repeated [default: the rarer of two]
-    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    /// The labels of the positive class, or one bound such as `>0.5`.
     pub positive: Vec<String>,
-    /// The column of row weights
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    /// The column of row weights.
     pub weight: Option<String>,
-    /// Columns to leave out
-    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    /// Columns to leave out.
     pub drop: Vec<String>,
-    /// Columns to read as categories, whatever they hold
-    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    /// Columns to read as categories, whatever they hold.
     pub categorical: Vec<String>,
-    /// Keep rows with the same value of this column in one fold. It is not a feature
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, conflicts_with = "time")]
+    /// The column whose equal values keep rows in one fold.
     pub group: Option<String>,
-    /// Order the folds by this column of numbers or dates, and train only on the past. It is not a feature
-    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    /// The column of numbers or dates that orders the folds.
     pub time: Option<String>,
 }
 

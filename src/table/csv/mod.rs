@@ -1,12 +1,12 @@
 //! CSV, TSV and other delimited text.
 
 mod cursor;
+mod layout;
 mod scan;
 mod short;
-mod survey;
 
 use cursor::{Cursor, SPACES};
-use survey::Survey;
+use layout::Layout;
 
 use super::column::{Column, Want, Words, stray};
 use super::{Decimal, Dialect, Header, Reader, cell, input};
@@ -17,26 +17,26 @@ const DRESSED_CATEGORIES: usize = 20;
 
 pub struct Csv<'a> {
     text: &'a [u8],
-    survey: Survey,
+    layout: Layout,
     /// Where a file holds nothing but a model's features, bare separators are a row with every value missing.
     keep_bare: bool,
 }
 
 impl<'a> Csv<'a> {
     pub fn open(text: &'a [u8], dialect: &Dialect, widths: &[usize]) -> Result<Self> {
-        let survey = Survey::new(text, dialect, widths)?;
-        Ok(Self { text, keep_bare: widths.first() == Some(&survey.header.width), survey })
+        let layout = Layout::new(text, dialect, widths)?;
+        Ok(Self { text, keep_bare: widths.first() == Some(&layout.header.width), layout })
     }
 
     fn cursor(&self) -> Cursor<'a> {
-        Cursor { text: self.text, at: self.survey.start, separator: self.survey.separator }
+        Cursor { text: self.text, at: self.layout.start, separator: self.layout.separator }
     }
 
     /// Refuses a column of words that is really one of numbers.
     fn check_words(&self, column: usize, words: &Words) -> Result<()> {
         let (mut numbers, mut dressed, mut others, mut distinct) = (0, 0, 0, 0);
         for (word, count) in words.words.iter().zip(words.counts()) {
-            match cell::number(word, self.survey.decimal) {
+            match cell::number(word, self.layout.decimal) {
                 Some(number) if number.is_nan() => {}
                 Some(_) => numbers += count,
                 None if cell::is_dressed_number(word) => (dressed, distinct) = (dressed + count, distinct + 1),
@@ -45,7 +45,7 @@ impl<'a> Csv<'a> {
         }
         let is_numeric =
             numbers >= dressed + others || (distinct > DRESSED_CATEGORIES && numbers + dressed > 9 * others);
-        match is_numeric.then(|| words.first(|word| cell::number(word, self.survey.decimal).is_none())).flatten() {
+        match is_numeric.then(|| words.first(|word| cell::number(word, self.layout.decimal).is_none())).flatten() {
             Some((row, word)) => Err(stray(self, row, column, Want::Either, word)),
             None => Ok(()),
         }
@@ -54,7 +54,7 @@ impl<'a> Csv<'a> {
 
 impl Reader for Csv<'_> {
     fn format(&self) -> String {
-        let Survey { separator, decimal, header, lines_above, .. } = &self.survey;
+        let Layout { separator, decimal, header, lines_above, .. } = &self.layout;
         let mut parts = vec![match *separator {
             b'\t' => "text separated by tabs".into(),
             SPACES => "text separated by spaces".into(),
@@ -67,12 +67,12 @@ impl Reader for Csv<'_> {
     }
 
     fn header(&self) -> &Header {
-        &self.survey.header
+        &self.layout.header
     }
 
     fn read(&self, wants: &[Want], threads: Threads) -> Result<Vec<Column>> {
         let guess = |(&want, &wordy)| if want == Want::Either && wordy { Want::Words } else { want };
-        let guesses: Vec<Want> = wants.iter().zip(&self.survey.wordy).map(guess).collect();
+        let guesses: Vec<Want> = wants.iter().zip(&self.layout.wordy).map(guess).collect();
         let (mut columns, mut again) = (Vec::new(), vec![Want::Skip; wants.len()]);
         for (at, scanned) in self.scan(&guesses, threads)?.into_iter().enumerate() {
             columns.push(match guesses[at] {

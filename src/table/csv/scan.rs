@@ -78,7 +78,7 @@ impl<'a> Csv<'a> {
     pub(super) fn scan(&self, wants: &[Want], threads: Threads) -> Result<Vec<Scanned<'a>>> {
         let width = wants.len();
         let size = (self.text.len() / (8 * threads.count())).clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
-        let spans = input::stretches(self.text, self.survey.start, size.max(1024 * width))?;
+        let spans = input::stretches(self.text, self.layout.start, size.max(1024 * width))?;
         let rooms = threads.map(&spans, |span| most_records(&self.text[span.clone()], width));
         let room = rooms.iter().sum();
         check_size(room, width)?;
@@ -90,7 +90,7 @@ impl<'a> Csv<'a> {
         let mut parts: Vec<Vec<&mut [u32]>> = rooms.iter().map(&mut claim).collect();
 
         let guesses = threads.map(spans.iter().zip(&mut parts), |(span, out)| self.stretch(span.clone(), wants, out));
-        let (mut at, mut rows) = (self.survey.start, Vec::new());
+        let (mut at, mut rows) = (self.layout.start, Vec::new());
         let mut tallies: Vec<Vec<Tally>> = wants.iter().map(|_| Vec::new()).collect();
         for ((span, out), guess) in spans.iter().zip(&mut parts).zip(guesses) {
             let stretch = if at == span.start { guess } else { self.stretch(at..span.end, wants, out) };
@@ -116,7 +116,7 @@ impl<'a> Csv<'a> {
         wants: &[Want],
         out: &mut [&mut [u32]],
     ) -> Result<Stretch<'a>, Fault> {
-        let (mut cursor, decimal) = (Cursor { at: span.start, ..self.cursor() }, self.survey.decimal);
+        let (mut cursor, decimal) = (Cursor { at: span.start, ..self.cursor() }, self.layout.decimal);
         let has_points = decimal != Some(Decimal::Comma);
         let mut tallies: Vec<Tally> = wants.iter().map(|_| Tally::default()).collect();
         let mut row = 0;
@@ -161,7 +161,7 @@ impl<'a> Csv<'a> {
     fn wrong_width(&self, at: usize) -> Fault {
         let fields = Cursor { at, ..self.cursor() }.record(crate::table::MAX_TABLE_COLUMNS).unwrap_or_default();
         let first = fields.first().map(|field| cell::quote(&field.text())).unwrap_or_default();
-        let (found, width) = (fields.len(), self.survey.header.width);
+        let (found, width) = (fields.len(), self.layout.header.width);
         (at, format!("the table has {width} columns, but this line, which starts with {first}, has {found}"))
     }
 }

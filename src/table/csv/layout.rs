@@ -13,7 +13,7 @@ const SAMPLE_CELLS: usize = 40_000;
 const LEAST_RECORDS: usize = 6;
 
 /// What the first lines show.
-pub struct Survey {
+pub struct Layout {
     pub separator: u8,
     pub decimal: Option<Decimal>,
     pub header: Header,
@@ -217,7 +217,7 @@ fn decimal(rows: &[Record], kinds: &[Content], separator: u8) -> Result<Option<D
     }
 }
 
-impl Survey {
+impl Layout {
     pub fn new(text: &[u8], dialect: &Dialect, widths: &[usize]) -> Result<Self> {
         let skipped = dialect.skip_lines.unwrap_or(0);
         let from = std::iter::once(0).chain(input::line_starts(text)).nth(skipped).unwrap_or(text.len());

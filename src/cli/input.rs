@@ -1,0 +1,91 @@
+//! The flags that say how to read a table.
+
+use crate::table::{Decimal, Dialect, Roles};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Columns, by name or by position from 0 (-1 is the last)", about = None, long_about = None)]
+pub struct RoleFlags {
+    /// The column to predict [default: the last]
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    label: Option<String>,
+    /// The label of the positive class, or a bound such as '>0.5'; may be repeated [default: the rarer of two]
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    positive: Vec<String>,
+    /// The column of row weights
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    weight: Option<String>,
+    /// Columns to leave out
+    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    drop: Vec<String>,
+    /// Columns to read as categories, whatever they hold
+    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    categorical: Vec<String>,
+    /// Keep rows with the same value of this column in one fold. It is not a feature
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, conflicts_with = "time")]
+    group: Option<String>,
+    /// Order the folds by this column of numbers or dates, and train only on the past. It is not a feature
+    #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
+    time: Option<String>,
+}
+
+impl RoleFlags {
+    pub fn roles(&self) -> Roles {
+        Roles {
+            label: self.label.clone(),
+            positive: self.positive.clone(),
+            weight: self.weight.clone(),
+            drop: self.drop.clone(),
+            categorical: self.categorical.clone(),
+            group: self.group.clone(),
+            time: self.time.clone(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Text files", about = None, long_about = None)]
+pub struct DialectFlags {
+    /// The character between fields, or `tab` or `space`
+    #[arg(long, value_name = "CHAR", value_parser = separator)]
+    separator: Option<u8>,
+    /// The decimal mark: point for 1,234.5, or comma for 1.234,5
+    #[arg(long, value_name = "point|comma", value_parser = decimal)]
+    decimal: Option<Decimal>,
+    /// Whether the table starts with the columns' names
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    header: Option<bool>,
+    /// The number of lines above the table
+    #[arg(long, value_name = "N")]
+    skip_lines: Option<usize>,
+    /// The encoding of a file that has no byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static encoding_rs::Encoding>,
+}
+
+impl DialectFlags {
+    pub fn dialect(&self) -> Dialect {
+        let Self { separator, decimal, header, skip_lines, encoding } = *self;
+        Dialect { separator, decimal, header, skip_lines, encoding }
+    }
+}
+
+fn decimal(text: &str) -> Result<Decimal, &'static str> {
+    match text {
+        "point" | "." => Ok(Decimal::Point),
+        "comma" | "," => Ok(Decimal::Comma),
+        _ => Err("it must be point or comma"),
+    }
+}
+
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" | b"\t" => Ok(b'\t'),
+        b"space" | b" " => Ok(b' '),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => Ok(byte),
+        _ => Err("it must be tab, space, or one ASCII character that is no quote and no part of a number"),
+    }
+}
+
+fn encoding(name: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
+    encoding_rs::Encoding::for_label(name.as_bytes()).ok_or("there is no such encoding")
+}
