@@ -78,6 +78,21 @@ struct Place {
     @builtin(num_workgroups) blocks: vec3<u32>,
 }
 
+// A barrier may stand only where the compiler can prove that a workgroup's threads take the same path. It cannot for a
+// path that depends on storage, or on a struct that holds the thread's number. So a kernel with a barrier in a loop
+// takes this in place of `Place`, and passes a bound from storage through `same_for_all`.
+struct Grid {
+    @builtin(workgroup_id) block: vec3<u32>,
+    @builtin(num_workgroups) blocks: vec3<u32>,
+}
+
+var<workgroup> agreed: u32;
+
+fn same_for_all(thread: u32, value: u32) -> u32 {
+    if thread == 0u { agreed = value; }
+    return workgroupUniformLoad(&agreed);
+}
+
 fn thread_index(place: Place) -> u32 { return place.block.x * THREADS + place.thread; }
 fn thread_count(place: Place) -> u32 { return place.blocks.x * THREADS; }
 
@@ -104,8 +119,8 @@ fn magnitudes(pair: vec2<f32>) -> vec2<u32> { return bitcast<vec2<u32>>(pair) & 
 
 var<workgroup> block_largest: array<atomic<u32>, 2>;
 
-fn largest_in_block(place: Place, own: vec2<u32>) -> vec2<u32> {
-    if place.thread < 2u { atomicStore(&block_largest[place.thread], 0u); }
+fn largest_in_block(thread: u32, own: vec2<u32>) -> vec2<u32> {
+    if thread < 2u { atomicStore(&block_largest[thread], 0u); }
     workgroupBarrier();
     atomicMax(&block_largest[0], own.x);
     atomicMax(&block_largest[1], own.y);

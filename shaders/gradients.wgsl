@@ -120,6 +120,6 @@ fn tree_gradients(place: Place) {
         reals[row] = pair;
         most = max(most, magnitudes(pair));
     }
-    most = largest_in_block(place, most);
+    most = largest_in_block(place.thread, most);
     if place.thread < 2u { atomicMax(&tally.largest[place.thread], most[place.thread]); }
 }

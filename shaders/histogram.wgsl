@@ -16,6 +16,12 @@ const CELLS = BINS * GROUP;
 // `[bin][column]` for the gradients, then for the hessians, then for the wraps of both.
 var<workgroup> near: array<atomic<i32>, 3u * CELLS>;
 
+// `same_for_all`, between two uses of the table, which may take every byte of the workgroup's memory.
+fn same_through_table(thread: u32, value: u32) -> u32 {
+    if thread == 0u { atomicStore(&near[0], bitcast<i32>(value)); }
+    return bitcast<u32>(workgroupUniformLoad(&near[0]));
+}
+
 fn add_halves(at: u32, halves: vec2<u32>) {
     if all(halves == vec2(0u)) { return; }
     let high = carried(atomicAdd(&histograms_atomic[at], halves.x), halves);
@@ -44,8 +50,9 @@ fn pick(bins: vec4<u32>, column: u32) -> u32 {
     return (select(half.x, half.y, (column & 4u) != 0u) >> (8u * (column & 3u))) & 255u;
 }
 
-fn add_piece(thread: u32, slot: u32, first_column: u32, begin: u32, end: u32) {
-    if end - begin <= FEW_ROWS {
+fn add_piece(thread: u32, slot: u32, first_column: u32, begin: u32, rows: u32) {
+    let end = begin + rows;
+    if rows <= FEW_ROWS {
         let column = first_column + thread % GROUP;
         for (var at = begin + thread / GROUP; at < end; at += THREADS / GROUP) {
             let row = listed_row(at);
@@ -82,32 +89,34 @@ fn add_piece(thread: u32, slot: u32, first_column: u32, begin: u32, end: u32) {
 fn start_of(node: u32) -> u32 { return starts[args.batch.first_start + node]; }
 fn place_of(node: u32) -> u32 { return start_of(node) - start_of(0u) + node * NODE_COST; }
 
+// The last node that starts at or before a place on the line. The number of steps does not depend on `starts`: FXC
+// refuses a barrier in the same loop as a search that does, though Tint allows it.
+fn node_at(place: u32) -> u32 {
+    var node = 0u;
+    for (var span = args.batch.nodes; span > 1u; span -= span / 2u) {
+        node += select(0u, span / 2u, place_of(node + span / 2u) <= place);
+    }
+    return node;
+}
+
 // Adds the rows `list[starts[n]..starts[n + 1]]` to the histogram of node n of the batch.
 @compute @workgroup_size(THREADS)
-fn build_histograms(place: Place) {
+fn build_histograms(@builtin(local_invocation_index) thread: u32, grid: Grid) {
     let groups = (args.shard.columns + GROUP - 1u) / GROUP;
-    let line = place_of(args.batch.nodes);
-    let stretches = max(place.blocks.x / groups, 1u);
+    let line = same_through_table(thread, place_of(args.batch.nodes));
+    let stretches = max(grid.blocks.x / groups, 1u);
     let stretch = max((line + stretches - 1u) / stretches, LEAST_STRETCH);
-    for (var item = place.block.x; item < stretches * groups; item += place.blocks.x) {
+    for (var item = grid.block.x; item < stretches * groups; item += grid.blocks.x) {
         var at = item / groups * stretch;
         let stop = min(at + stretch, line);
         while at < stop {
-            var node = 0u;
-            for (var above = args.batch.nodes; above - node > 1u;) {
-                let middle = (node + above) / 2u;
-                if place_of(middle) <= at { node = middle; } else { above = middle; }
-            }
+            let node = node_at(at);
             let skipped = at - place_of(node);
             let count = start_of(node + 1u) - start_of(node);
-            let taken = min(min(count + NODE_COST - skipped, stop - at), MOST_ROWS);
+            let taken = same_through_table(thread, min(min(count + NODE_COST - skipped, stop - at), MOST_ROWS));
+            let rows = same_through_table(thread, min(taken, count - min(skipped, count)));
+            add_piece(thread, args.batch.first_slot + node, item % groups * GROUP, start_of(node) + skipped, rows);
             at += taken;
-            if skipped < count {
-                let first = start_of(node);
-                let slot = args.batch.first_slot + node;
-                let end = first + min(skipped + taken, count);
-                add_piece(place.thread, slot, item % groups * GROUP, first + skipped, end);
-            }
         }
     }
 }

@@ -107,16 +107,16 @@ fn plan_lists(place: Place) {
 
 // Writes the planned lists. A workgroup claims room in each once for a run of rows, which keeps neighbours together.
 @compute @workgroup_size(THREADS)
-fn list_rows(place: Place) {
-    clear_near_counts(place.thread);
+fn list_rows(@builtin(local_invocation_index) thread: u32, grid: Grid) {
+    clear_near_counts(thread);
     let stretch = stretch_of(args.shard.index);
-    let count = grown_rows();
-    for (var start = place.block.x * THREADS * ITEMS; start < count; start += thread_count(place) * ITEMS) {
+    let count = same_for_all(thread, grown_rows());
+    for (var start = grid.block.x * THREADS * ITEMS; start < count; start += grid.blocks.x * THREADS * ITEMS) {
         var rows: array<u32, ITEMS>;
         var owners: array<u32, ITEMS>;
         var ranks: array<u32, ITEMS>;
         for (var item = 0u; item < ITEMS; item++) {
-            let at = start + item * THREADS + place.thread;
+            let at = start + item * THREADS + thread;
             rows[item] = grown_row(min(at, count - 1u));
             // A leaf of an earlier level wraps around to a number past the width.
             owners[item] = select(NONE, node_of[rows[item]] - args.level.first_node, at < count);
@@ -132,7 +132,7 @@ fn list_rows(place: Place) {
             }
         }
         workgroupBarrier();
-        for (var node = place.thread; node < near_nodes(); node += THREADS) {
+        for (var node = thread; node < near_nodes(); node += THREADS) {
             let claimed = atomicExchange(&near_counts[node], 0u);
             if claimed != 0u { near_bases[node] = atomicAdd(&cursors[stretch + node], claimed); }
         }

@@ -63,14 +63,15 @@ var<workgroup> claim_base: u32;
 
 // Appends the kept rows to `sample`, and counts them in `extent[1]`. A workgroup claims room once for all of its rows.
 @compute @workgroup_size(THREADS)
-fn draw_sample(place: Place) {
-    if place.thread == 0u { atomicStore(&claimed, 0u); }
+fn draw_sample(@builtin(local_invocation_index) thread: u32, grid: Grid) {
+    if thread == 0u { atomicStore(&claimed, 0u); }
     workgroupBarrier();
     var most = vec2(0u);
-    for (var start = place.block.x * THREADS * ITEMS; start < args.shard.rows; start += thread_count(place) * ITEMS) {
+    let run = THREADS * ITEMS;
+    for (var start = grid.block.x * run; start < args.shard.rows; start += grid.blocks.x * run) {
         var kept_items = 0u;
         for (var item = 0u; item < ITEMS; item++) {
-            let row = start + item * THREADS + place.thread;
+            let row = start + item * THREADS + thread;
             let draw = f32(hash(args.draw.seed, args.shard.first_row + row) >> 8u) * DRAW_STEP;
             var kept = row < args.shard.rows && draw < args.draw.rate;
             if row < args.shard.rows && args.draw.method == GRADIENT_BASED {
@@ -83,15 +84,15 @@ fn draw_sample(place: Place) {
         var rank = 0u;
         if kept_items != 0u { rank = atomicAdd(&claimed, countOneBits(kept_items)); }
         workgroupBarrier();
-        if place.thread == 0u { claim_base = atomicAdd(&extent_atomic[1], atomicExchange(&claimed, 0u)); }
+        if thread == 0u { claim_base = atomicAdd(&extent_atomic[1], atomicExchange(&claimed, 0u)); }
         workgroupBarrier();
         for (; kept_items != 0u; kept_items &= kept_items - 1u) {
-            sample[claim_base + rank] = start + firstTrailingBit(kept_items) * THREADS + place.thread;
+            sample[claim_base + rank] = start + firstTrailingBit(kept_items) * THREADS + thread;
             rank++;
         }
     }
-    most = largest_in_block(place, most);
-    if place.thread < 2u { atomicMax(&tally.sample_largest[place.thread], most[place.thread]); }
+    most = largest_in_block(thread, most);
+    if thread < 2u { atomicMax(&tally.sample_largest[thread], most[thread]); }
 }
 
 var<workgroup> partial_sums: array<Sums, THREADS>;

@@ -41,19 +41,20 @@ fn split_gain(left: vec2<f32>, right: vec2<f32>, parent: f32) -> f32 {
         - abs(parent) * (args.rules.reg_lambda * abs(parent) + 2.0 * args.rules.reg_alpha);
 }
 
-struct Merit { gain: f32, rank: u32 }
+// Of two equal gains, the one of lower rank wins.
+struct RankedGain { gain: f32, rank: u32 }
 
-fn beats(a: Merit, b: Merit) -> bool { return a.gain > b.gain || (a.gain == b.gain && a.rank < b.rank); }
+fn beats(a: RankedGain, b: RankedGain) -> bool { return a.gain > b.gain || (a.gain == b.gain && a.rank < b.rank); }
 
-var<workgroup> merits: array<Merit, LANES>;
+var<workgroup> lane_gains: array<RankedGain, LANES>;
 var<workgroup> running: array<Sums, LANES>;
 
-fn best_of_lanes(lane: u32, own: Merit) -> Merit {
+fn best_of_lanes(lane: u32, own: RankedGain) -> RankedGain {
     var best = own;
     for (var step = LANES / 2u; step > 0u; step /= 2u) {
-        merits[lane] = best;
+        lane_gains[lane] = best;
         workgroupBarrier();
-        if beats(merits[lane ^ step], best) { best = merits[lane ^ step]; }
+        if beats(lane_gains[lane ^ step], best) { best = lane_gains[lane ^ step]; }
         workgroupBarrier();
     }
     return best;
@@ -77,12 +78,11 @@ fn open_nodes() -> u32 {
 }
 
 @compute @workgroup_size(LANES)
-fn search_columns(place: Place) {
+fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
     let columns = args.shard.columns;
-    let lane = place.thread;
     let unit = unit_of(split_scale());
-    let items = open_nodes() * columns;
-    for (var item = place.block.x; item < items; item += place.blocks.x) {
+    let items = same_for_all(lane, open_nodes()) * columns;
+    for (var item = grid.block.x; item < items; item += grid.blocks.x) {
         let coding = codings[item % columns];
         let categorical = (coding & CATEGORICAL) != 0u;
         let bins = (args.batch.first_slot * columns + item) * BINS;
@@ -96,18 +96,18 @@ fn search_columns(place: Place) {
         let sides = select(1u, 2u, any(missing != Sums()));
         var best = Candidate();
         // Without a candidate, lane 0 wins and reports no gain.
-        var most = Merit(0.0, lane);
+        var most = RankedGain(0.0, lane);
         for (var bin = lane * LANE_BINS; bin < min(coding & 255u, (lane + 1u) * LANE_BINS); bin++) {
             below = plus(below, histograms[bins + bin]);
             for (var side = 0u; side < sides; side++) {
                 let moved = select(Sums(), missing, side == 1u);
                 let left = select(plus(below, moved), minus(total, plus(histograms[bins + bin], moved)), categorical);
                 let rank = select(select(bin, 2u * BINS - bin, side == 1u), 2u * bin + side, categorical);
-                let merit = Merit(split_gain(to_real(left, unit), to_real(minus(total, left), unit), parent), rank);
-                if merit.gain > 0.0 && beats(merit, most) {
-                    most = merit;
+                let gain = split_gain(to_real(left, unit), to_real(minus(total, left), unit), parent);
+                if gain > 0.0 && beats(RankedGain(gain, rank), most) {
+                    most = RankedGain(gain, rank);
                     let direction = select(0u, MISSING_LEFT, categorical != (side == 1u));
-                    best = Candidate(left, merit.gain, (coding & ~255u) | bin | direction, vec2(0u));
+                    best = Candidate(left, gain, (coding & ~255u) | bin | direction, vec2(0u));
                 }
             }
         }
@@ -123,17 +123,17 @@ fn open_child(child: u32, parent: u32, total: Sums) {
 
 // Splits each node at its best column. Children are numbered as they come; the host puts them in order.
 @compute @workgroup_size(LANES)
-fn choose_splits(place: Place) {
+fn choose_splits(@builtin(local_invocation_index) thread: u32, grid: Grid) {
     let columns = args.shard.columns;
-    let count = open_nodes();
-    for (var item = place.block.x; item < count; item += place.blocks.x) {
-        var most = Merit(0.0, 0u);
-        for (var column = place.thread; column < columns; column += LANES) {
-            let merit = Merit(candidates[item * columns + column].gain, column);
-            if beats(merit, most) { most = merit; }
+    let count = same_for_all(thread, open_nodes());
+    for (var item = grid.block.x; item < count; item += grid.blocks.x) {
+        var most = RankedGain(0.0, 0u);
+        for (var column = thread; column < columns; column += LANES) {
+            let ranked = RankedGain(candidates[item * columns + column].gain, column);
+            if beats(ranked, most) { most = ranked; }
         }
-        most = best_of_lanes(place.thread, most);
-        if place.thread == 0u && most.gain > args.rules.least_gain && most.gain >= args.rules.gamma {
+        most = best_of_lanes(thread, most);
+        if thread == 0u && most.gain > args.rules.least_gain && most.gain >= args.rules.gamma {
             let best = candidates[item * columns + most.rank];
             let node = args.level.first_node + args.batch.first + item;
             let left = args.level.first_node + args.level.width + atomicAdd(&tally.opened[args.level.depth + 1u], 2u);
