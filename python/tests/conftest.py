@@ -1,7 +1,9 @@
 import importlib.util
 import os
+import sys
 from functools import partial
 
+import bare_cupy
 import numpy as np
 import pytest
 
@@ -34,14 +36,16 @@ def classifier(engine):
     return partial(fb.FocalBoostClassifier, engine=engine, n_estimators=12, learning_rate=0.3, max_depth=3, n_jobs=1)
 
 
-def has_cuda():
-    return any(device.name.startswith("cuda") for device in fb.devices())
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        if not has_cuda():
-            pytest.skip("not run: it needs a CUDA GPU")
-        library = (getattr(item, "callspec", None) and item.callspec.params.get("library")) or "cupy"
-        if importlib.util.find_spec(library) is None:
-            pytest.skip(f"not run: it needs {library}")
+@pytest.fixture(autouse=True)
+def _gpu(request, monkeypatch):
+    """Skips a test that is marked `gpu` unless it can run. Without CuPy itself, `bare_cupy` takes that name."""
+    if not request.node.get_closest_marker("gpu"):
+        return
+    if not any(device.name.startswith("cuda") for device in fb.devices()):
+        assert "FOCALBOOST_NEED_CUDA" not in os.environ, "there is no CUDA device"
+        pytest.skip("it needs a CUDA device, or scripts/simulated-gpu")
+    library = request.getfixturevalue("library") if "library" in request.fixturenames else None
+    if library and importlib.util.find_spec(library) is None:
+        pytest.skip(f"it needs {library} and a real card")
+    if library == "bare_cupy" or importlib.util.find_spec("cupy") is None:
+        monkeypatch.setitem(sys.modules, "cupy", bare_cupy)

@@ -1,7 +1,9 @@
 """Arrays in CUDA memory. What needs no GPU is tested on described arrays that do not exist."""
 
 import importlib
+import sys
 
+import bare_cupy
 import numpy as np
 import pytest
 from conftest import generate
@@ -10,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import focalboost as fb
 from focalboost import _cuda
 
-on_each_library = pytest.mark.parametrize("library", ["cupy", "torch"])
+on_each_library = pytest.mark.parametrize("library", ["bare_cupy", "cupy", "torch"])
 
 
 class Described:
@@ -46,12 +48,12 @@ def test_memory_that_no_gpu_holds_is_a_clear_error():
 
 def to_gpu(library, array):
     module = importlib.import_module(library)
-    return module.asarray(array) if library == "cupy" else module.as_tensor(array, device="cuda")
+    return module.as_tensor(array, device="cuda") if library == "torch" else module.asarray(array)
 
 
 def from_gpu(library, array):
     assert type(array).__module__.split(".")[0] == library
-    return array.get() if library == "cupy" else array.detach().cpu().numpy()
+    return array.detach().cpu().numpy() if library == "torch" else array.get()
 
 
 @pytest.mark.gpu
@@ -67,7 +69,15 @@ def test_the_loss_stays_on_the_gpu(library):
 
 
 @pytest.mark.gpu
-@on_each_library
+def test_the_stream_that_an_array_names_is_waited_for(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", bare_cupy)
+    with bare_cupy.non_blocking_stream():
+        margin = bare_cupy.asarray(np.full(1000, 2, np.float32))
+        assert_allclose(fb.Loss(0).probability(margin).get(), 1 / (1 + np.exp(-2)), 1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_work_on_another_stream_is_waited_for(library):
     module = importlib.import_module(library)
     margin = to_gpu(library, np.zeros(20_000_000, np.float32))
@@ -81,10 +91,11 @@ def test_work_on_another_stream_is_waited_for(library):
 
 @pytest.mark.gpu
 @on_each_library
-def test_the_classifier_stays_on_the_gpu(library):
+def test_the_classifier_stays_on_the_gpu(library, engine):
     x, y = generate(5000)
     there = to_gpu(library, x)
-    model = fb.FocalBoostClassifier(n_estimators=10).fit(there, to_gpu(library, y), eval_set=[(there, y)])
+    model = fb.FocalBoostClassifier(n_estimators=10, engine=engine)
+    model.fit(there, to_gpu(library, y), eval_set=[(there, y)])
     assert model.device_.startswith("cuda")
     assert model.score(x, y) > 0.9
     for predict in (model.decision_function, model.predict_proba, model.predict):
