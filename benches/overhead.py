@@ -88,7 +88,7 @@ def the_loss(margin: np.ndarray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rust", default="cargo bench --quiet --bench calls --", help="the command for calls.rs")
+    parser.add_argument("--rust", default="cargo bench --quiet --bench overhead --", help="the command for overhead.rs")
     args = parser.parse_args()
     model = fb.FocalBoostClassifier().fit(X, Y)
     beside_rust(model, args.rust)

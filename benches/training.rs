@@ -1,10 +1,9 @@
 //! Binning, fitting, predicting, saving and loading through the Rust API, at two sizes ten times apart.
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use focalboost::data::{Bins, Cuts};
 use focalboost::metrics::{Metric, Predictions};
 use focalboost::synthetic::Synthetic;
-use focalboost::{Dataset, Device, Features, Matrix, Model, Params, SamplingMethod, Schema, Threads};
+use focalboost::{Dataset, Device, Features, Matrix, Model, Params, SamplingMethod, Threads};
 
 const FEATURES: usize = 32;
 
@@ -30,10 +29,8 @@ fn training(criterion: &mut Criterion) {
         }
 
         group.throughput(Throughput::Elements(rows as u64));
-        group.bench_function(BenchmarkId::new("bin", rows), |bencher| {
-            let cuts = || Cuts::find(&matrix, None, &Schema::default(), 256, Threads::all()).unwrap();
-            bencher.iter(|| Bins::new(&matrix, cuts(), Threads::all()).unwrap());
-        });
+        let stump = Params { n_estimators: 1, max_depth: 1, ..params.clone() };
+        group.bench_function(BenchmarkId::new("bin and fit a stump", rows), |bencher| bencher.iter(|| fit(&stump)));
         group.bench_function(BenchmarkId::new("fit", rows), |bencher| bencher.iter(|| fit(&params)));
         group.bench_function(BenchmarkId::new("fit a 5% sample", rows), |bencher| bencher.iter(|| fit(&sampled)));
         group.bench_function(BenchmarkId::new("predict", rows), |bencher| {

@@ -75,7 +75,7 @@ KERNEL(THREADS) gather_rows(Args args, const u8* __restrict__ table, const u32* 
 // Looks through every row that counts for what the sample lacked. `found` has a word for each lookup that says
 // whether it has missing values, then a table for each one that watches its values, which come first. A value that is
 // not among the cuts is scrambled and kept unless a greater one shares its slot, so the outcome depends on no order.
-KERNEL(THREADS) survey_values(Args args, const u8* __restrict__ table, const float* __restrict__ weights,
+KERNEL(THREADS) sketch_values(Args args, const u8* __restrict__ table, const float* __restrict__ weights,
                               const Lookup* __restrict__ lookups, const float* __restrict__ cuts, u32* found) {
     const u32 items = args.table.items, slot_bits = args.table.slot_bits;
     for_runs(args.shard.rows, items, [&](u32 tile, u32 start, u32 end) {

@@ -1,4 +1,4 @@
-// Chooses a tree's rows by the rules of src/train/sampling.rs, lists them, and quantises their gradients.
+// Chooses a tree's rows by the rules of src/tree/sampling.rs, lists them, and quantises their gradients.
 #include "common.cuh"
 
 constexpr float HESSIAN_SHARE = 0.1f, DRAW_STEP = 1.f / 16777216, F32_MIN_POSITIVE = 1.17549435e-38f;

@@ -1,4 +1,4 @@
-// Finds each node's best split by the rules of src/backend/split.rs, and each leaf's value.
+// Finds each node's best split by the rules of src/tree/rules.rs, and each leaf's value.
 //
 // A block is one warp. It searches one column of one node, eight bins to a lane, or chooses among a node's columns.
 #include "common.cuh"
@@ -32,7 +32,7 @@ __device__ inline float split_gain(const Rules& rules, float2 left, float2 right
 }
 
 // Orders by a positive gain, then by the lowest rank.
-__device__ inline u64 merit(float gain, u32 rank) { return u64(__float_as_uint(gain)) << 32 | ~rank; }
+__device__ inline u64 sort_key(float gain, u32 rank) { return u64(__float_as_uint(gain)) << 32 | ~rank; }
 
 __device__ inline u64 warp_max(u64 own) {
     for (u32 step = WARP / 2; step > 0; step /= 2) own = max(own, __shfl_xor_sync(ALL_LANES, own, step));
@@ -80,8 +80,8 @@ KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, cons
                 Sums left = categorical ? total - bins[bin] - moved : below + moved;
                 u32 rank = categorical ? 2 * bin + side : side ? 2 * BINS - bin : bin;
                 float gain = split_gain(args.rules, to_real(left, unit), to_real(total - left, unit), parent);
-                if (gain > 0 && merit(gain, rank) > most) {
-                    most = merit(gain, rank);
+                if (gain > 0 && sort_key(gain, rank) > most) {
+                    most = sort_key(gain, rank);
                     best = {left, gain, (coding & ~255u) | bin | (categorical != bool(side) ? MISSING_LEFT : 0), {}};
                 }
             }
@@ -97,7 +97,7 @@ KERNEL(WARP) choose_splits(Args args, const Candidate* candidates, Node* nodes, 
     for (u32 item = blockIdx.x; item < count; item += gridDim.x) {
         const Candidate* own = candidates + u64(item) * columns;
         u64 most = 0;
-        for (u32 at = threadIdx.x; at < columns; at += WARP) most = max(most, merit(own[at].gain, at));
+        for (u32 at = threadIdx.x; at < columns; at += WARP) most = max(most, sort_key(own[at].gain, at));
         u32 column = ~u32(warp_max(most));
         if (threadIdx.x != 0) continue;
         Candidate best = own[column];

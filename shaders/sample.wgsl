@@ -1,4 +1,4 @@
-// Chooses a tree's rows by the rules of src/train/sampling.rs, lists them, and quantises their gradients.
+// Chooses a tree's rows by the rules of src/tree/sampling.rs, lists them, and quantises their gradients.
 
 const HESSIAN_SHARE = 0.1;
 const DRAW_STEP = 0x1p-24f;

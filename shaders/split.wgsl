@@ -1,4 +1,4 @@
-// Finds each node's best split by the rules of src/backend/split.rs, and each leaf's value.
+// Finds each node's best split by the rules of src/tree/rules.rs, and each leaf's value.
 //
 // A workgroup of 32 lanes searches one column of one node, eight bins to a lane, or chooses among a node's columns.
 

@@ -21,6 +21,7 @@ pub mod backend;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod data;
+mod engines;
 mod error;
 mod files;
 pub mod loss;
@@ -36,18 +37,24 @@ pub mod synthetic;
 pub mod table;
 mod threads;
 pub mod train;
+mod tree;
 pub mod validation;
-pub mod xgboost;
 
 pub use backend::{Backend, Device};
 pub use data::{BinTiles, Dataset, Features, Label, Matrix, Schema};
+pub use engines::{train, xgboost};
 pub use error::{Error, Result};
 pub use loss::{Hessian, Loss, LossRows};
 pub use model::Model;
 pub use threads::Threads;
-pub use train::{Engine, Fit, Params, SamplingMethod, Trainer, train};
+pub use train::{Engine, Fit, Params, SamplingMethod, Trainer};
 
 /// Runs the manual's Rust examples.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
 struct Manual;
+
+/// The conformance suite drives the backends directly, so it is compiled with them.
+#[cfg(test)]
+#[path = "../tests/conformance/mod.rs"]
+mod conformance;

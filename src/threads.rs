@@ -1,14 +1,16 @@
 //! Worker threads that survive a fork and stay out of the way of small jobs.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// More threads than this are never started, whatever `n_jobs` says.
+/// Work is never divided for more threads than this, whatever `n_jobs` says.
 const MAX_THREADS: usize = 1024;
+/// The thread pools that are kept while nothing uses them.
+const KEPT_POOLS: usize = 2;
 
-/// A number of threads to spread work over. No result depends on it.
+/// A number of threads to spread work over. No result depends on it, and no more are started than there are cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Threads(usize);
 
@@ -41,7 +43,7 @@ impl Threads {
     }
 
     /// Runs `work` on one of the threads, so that the parallel steps inside it find the others awake.
-    pub fn enter<R: Send>(self, work: impl FnOnce() -> R + Send) -> R {
+    pub(crate) fn enter<R: Send>(self, work: impl FnOnce() -> R + Send) -> R {
         match self.pool() {
             Some(pool) => pool.install(work),
             None => work(),
@@ -49,12 +51,16 @@ impl Threads {
     }
 
     /// Applies `work` to every item, and returns the results in order.
-    pub fn map<T: Send, R: Send>(self, items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    pub(crate) fn map<T: Send, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
         self.map_with(items, || (), |(), item| work(item))
     }
 
     /// Like [`map`](Self::map), with scratch space that neighbouring items share.
-    pub fn map_with<T: Send, R: Send, S>(
+    pub(crate) fn map_with<T: Send, R: Send, S>(
         self,
         items: impl IntoIterator<Item = T>,
         scratch: impl Fn() -> S + Sync,
@@ -73,21 +79,22 @@ impl Threads {
         }
     }
 
-    /// A forked child inherits pools but not their threads, so pools are looked up by process too.
-    fn pool(self) -> Option<&'static ThreadPool> {
-        static POOLS: Mutex<Vec<(u32, &'static ThreadPool)>> = Mutex::new(Vec::new());
-        if self.0 == 1 {
-            return None;
-        }
-        let process = std::process::id();
-        let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, pool)) = pools.iter().find(|(id, pool)| *id == process && pool.current_num_threads() == self.0)
-        {
-            return Some(pool);
-        }
-        // Where the system refuses more threads, the caller's own does the work.
-        let pool = &*Box::leak(Box::new(ThreadPoolBuilder::new().num_threads(self.0).build().ok()?));
-        pools.push((process, pool));
+    /// The pool of this size. Other pools end, and their threads with them, once newer ones have taken their place.
+    fn pool(self) -> Option<Arc<ThreadPool>> {
+        /// Each pool with the process that started it, the one used last at the end.
+        static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+        let size = Some(self.0.min(Self::all().0)).filter(|&size| size > 1)?;
+        let (process, mut pools) = (std::process::id(), POOLS.lock().unwrap_or_else(PoisonError::into_inner));
+        // A forked child inherits pools but not their threads, so it can neither use them nor end them.
+        pools.extract_if(.., |(owner, _)| *owner != process).for_each(std::mem::forget);
+        let pool = match pools.iter().position(|(_, pool)| pool.current_num_threads() == size) {
+            Some(at) => pools.remove(at).1,
+            // Where the system refuses more threads, the caller's own does the work.
+            None => ThreadPoolBuilder::new().num_threads(size).build().ok()?.into(),
+        };
+        pools.push((process, pool.clone()));
+        let old = pools.len().saturating_sub(KEPT_POOLS);
+        pools.extract_if(..old, |(_, pool)| Arc::strong_count(pool) == 1).for_each(drop);
         Some(pool)
     }
 }

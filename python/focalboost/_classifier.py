@@ -21,7 +21,7 @@ from focalboost._features import Columns
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
 
-MARGINS, PROBABILITIES, CALLS = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Calls
+MARGINS, PROBABILITIES, CLASSES = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Classes
 
 
 class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
@@ -40,7 +40,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     xgboost_params : Further parameters of XGBoost. The native engine refuses those that it lacks.
     hessian : "safe" or "exact"; see `Loss`.
     base_score : The sigmoid of the starting margin. By default the start is the constant margin of least loss.
-    threshold : The probability from which `predict` calls a row positive; by default, any above one half.
+    threshold : The probability from which `predict` gives the positive class; by default, any above one half.
     importance_type : What `feature_importances_` holds: "total_gain", "gain", "weight", "cover" or "total_cover".
     progress : Whether to show a progress bar on standard error.
 
@@ -157,7 +157,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """Each row's class, at `threshold`."""
-        return self._predict(X, CALLS)
+        return self._predict(X, CLASSES)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -225,7 +225,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             if isinstance(table, _core.CudaArray):
                 return self._predict_on_gpu(model, x, table, output)
             result = model.predict(table, output, self.n_jobs)
-        return self.classes_.take(result) if output is CALLS else result
+        return self.classes_.take(result) if output is CLASSES else result
 
     def _predict_on_gpu(self, model: _core.Model, x: Any, table: _core.CudaArray, output: _core.Output) -> Any:
         margins = _cuda.empty(x, x.shape[0])
@@ -233,7 +233,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         if output is MARGINS:
             return margins
         positive = Loss(*model.loss).probability(margins)
-        return _cuda.pick(self.classes_, positive, self.threshold) if output is CALLS else _cuda.two_columns(positive)
+        return _cuda.pick(self.classes_, positive, self.threshold) if output is CLASSES else _cuda.two_columns(positive)
 
     @contextmanager
     def _progress_bar(self) -> Iterator[_core.OnRound | None]:

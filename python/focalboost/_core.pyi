@@ -40,7 +40,7 @@ class Loss:
 class Output:
     Margins: ClassVar[Output]
     Probabilities: ClassVar[Output]
-    Calls: ClassVar[Output]
+    Classes: ClassVar[Output]
 
 @final
 class Model:
@@ -97,6 +97,7 @@ def fit(
 def histogram(
     bins: ndarray, grad: ndarray, hess: ndarray, rows: ndarray | None, n_bins: int, device: str
 ) -> ndarray: ...
+def default_params() -> str: ...
 def devices() -> list[tuple[str, str]]: ...
 def score(
     metric: str, labels: ndarray, probabilities: ndarray, weights: ndarray | None, threshold: float | None

@@ -14,7 +14,7 @@ from focalboost._arrays import floats, optional_floats
 
 
 def score(metric: str, label: Any, probability: Any, weight: Any = None, threshold: float | None = None) -> float:
-    """A metric by its name. Rows are called positive from `threshold` on, or without one, above one half."""
+    """A metric by its name. Rows are predicted positive from `threshold` on, or without one, above one half."""
     return _core.score(metric, *_rows(label, probability, weight), threshold)
 
 

@@ -24,15 +24,14 @@ pub fn cells<'a, T: numpy::Element, D: numpy::ndarray::Dimension>(
     Ok(unsafe { array.as_slice() }?)
 }
 
-/// A new array whose cells `fill` must all write. Clearing them first would take as long as some kernels.
+/// A new array, with the cells that `fill` writes.
 pub fn filled<'py, D: numpy::ndarray::Dimension>(
     py: Python<'py>,
     shape: impl numpy::ndarray::IntoDimension<Dim = D>,
     fill: impl FnOnce(&mut [f32]) -> Outcome<()>,
 ) -> Outcome<Bound<'py, PyArray<f32, D>>> {
-    // SAFETY: nobody else has the array yet, the kernels only write to it, and it is dropped if they fail.
-    let array = unsafe { PyArray::new(py, shape, true) };
-    // SAFETY: as above.
+    let array = PyArray::zeros(py, shape, true);
+    // SAFETY: nobody else has the array yet.
     fill(unsafe { array.as_slice_mut() }.map_err(PyErr::from)?)?;
     Ok(array)
 }
@@ -48,10 +47,10 @@ where
         bytes => bytes.ok().filter(|bytes| bytes % size_of::<T>() == 0).map(|bytes| bytes / size_of::<T>()),
     };
     let strides = [step(0)?, step(1)?];
-    let span = if shape.contains(&0) { 0 } else { (shape[0] - 1) * strides[0] + (shape[1] - 1) * strides[1] + 1 };
+    let cells = if shape.contains(&0) { 0 } else { (shape[0] - 1) * strides[0] + (shape[1] - 1) * strides[1] + 1 };
     array.data().is_aligned().then(|| {
         // SAFETY: with strides that are not negative, the array's buffer reaches from its first cell to its last.
-        Matrix::strided(unsafe { std::slice::from_raw_parts(array.data().cast_const(), span) }, shape, strides)
+        Matrix::strided(unsafe { std::slice::from_raw_parts(array.data().cast_const(), cells) }, shape, strides)
     })
 }
 

@@ -22,6 +22,7 @@ mod _core {
         kernels::{Loss, devices, histogram},
         metrics::{choose_threshold, describe_metric, score},
         model::{Model, Output},
+        settings::default_params,
         train::{Fit, fit},
     };
 

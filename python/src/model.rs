@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use crate::arrays::{CudaArray, Table, Vector, cells, filled, plain_matrix};
-use crate::errors::Outcome;
+use crate::errors::{Outcome, carry};
 use crate::settings::named;
 
 /// What a prediction gives.
@@ -22,7 +22,7 @@ pub enum Output {
     /// A column of probabilities for each class.
     Probabilities,
     /// Each row's class, as 0 or 1.
-    Calls,
+    Classes,
 }
 
 #[pyclass(frozen, module = "focalboost._core")]
@@ -52,9 +52,9 @@ impl Model {
             })?)
         })?;
         Ok(match output {
-            Output::Calls => {
-                let calls = cells(&both)?[rows..].iter().map(|&probability| self.0.is_positive(probability).into());
-                calls.collect::<Vec<isize>>().into_pyarray(py).into_any()
+            Output::Classes => {
+                let predicted = cells(&both)?[rows..].iter().map(|&probability| self.0.is_positive(probability).into());
+                predicted.collect::<Vec<isize>>().into_pyarray(py).into_any()
             }
             _ => both.into_any(),
         })
@@ -67,7 +67,10 @@ impl Model {
         output: Output,
         threads: Threads,
     ) -> Outcome<Bound<'py, PyAny>> {
-        self.output(py, features.rows(), output, threads, |out| self.0.write_margins(features, out, threads))
+        self.output(py, features.rows(), output, threads, |out| {
+            self.0
+                .write_margins_while(features, out, threads, &|| Python::attach(|py| py.check_signals()).map_err(carry))
+        })
     }
 }
 

@@ -53,6 +53,12 @@ pub fn params(given: &Bound<PyDict>) -> Outcome<Params> {
     Ok(params)
 }
 
+/// Every parameter's default, as JSON.
+#[pyfunction]
+pub fn default_params() -> String {
+    Value::from(Params::default().to_map()).to_string()
+}
+
 /// One of the core's enums by its name.
 pub fn named<T: serde::de::DeserializeOwned>(parameter: &str, name: &str) -> Outcome<T> {
     let problem = |error| Error::Parameter(format!("{parameter} cannot be {name:?}: {error}"));

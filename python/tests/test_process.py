@@ -1,11 +1,14 @@
 """Signals, threads, forks, and the command's start."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import threading
 
+import numpy as np
+import psutil
 import pytest
 from conftest import generate
 from numpy.testing import assert_array_equal
@@ -33,6 +36,27 @@ def test_ctrl_c_stops_the_work_while_another_thread_runs(engine, call):
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         work()
+
+
+def test_signals_are_handled_during_a_long_prediction():
+    """Signals that wait for the end of the call are handled once, together."""
+    x, y = generate(2000)
+    model, handled = fb.FocalBoostClassifier(n_estimators=2000, learning_rate=0.001, n_jobs=1).fit(x, y), []
+    before = signal.signal(signal.SIGALRM, lambda _, frame: handled.append(frame.f_code.co_name))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    try:
+        model.decision_function(np.broadcast_to(x[0], (400_000, 6)))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert handled.count("_predict") > 4
+
+
+def test_trying_many_thread_counts_leaves_few_threads():
+    (x, y), before = generate(40_000), psutil.Process().num_threads()
+    for n_jobs in range(2, 41):
+        fb.FocalBoostClassifier(n_estimators=1, n_jobs=n_jobs).fit(x, y)
+    assert psutil.Process().num_threads() <= before + 4 * min(os.cpu_count(), 40)
 
 
 def margins(engine):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
@@ -8,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import focalboost as fb
+from focalboost import _core
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -37,3 +40,10 @@ def test_a_tuned_threshold(classifier, data):
     timid = classifier(n_estimators=3, learning_rate=0.05)
     tuned = TunedThresholdClassifierCV(timid, scoring="f1", cv=3, thresholds=10).fit(x, y)
     assert f1_score(y, tuned.predict(x)) > 0.6 > f1_score(y, timid.fit(x, y).predict(x))
+
+
+def test_the_parameters_and_their_defaults_are_those_of_the_core():
+    ours, declared = fb.FocalBoostClassifier().get_params(), json.loads(_core.default_params())
+    assert ours.keys() - declared.keys() == {"threshold", "importance_type", "progress"}
+    empty_as_none = {name: None if default in ([], {}) else default for name, default in declared.items()}
+    assert {name: ours[name] for name in declared} == empty_as_none

@@ -79,7 +79,7 @@ pub enum Work {
 
 impl Work {
     /// Starting a GPU takes a good part of a second, and each tree level a few launches.
-    pub(super) fn repays_a_gpu(self) -> bool {
+    pub(crate) fn repays_a_gpu(self) -> bool {
         matches!(self, Self::Fit { cells, rounds } if cells >= 8_000_000 && cells.saturating_mul(rounds) >= 4_000_000_000)
     }
 }

@@ -1,8 +1,7 @@
-//! What a backend does to grow trees, a level at a time.
+//! What a backend computes for a fit. It decides nothing: the level loop in `train` does, by the rules in `tree`.
 
-use super::{Split, SplitRules};
 use crate::data::{Bins, CudaArray, Cuts, SparseBins};
-use crate::train::sampling::Sampling;
+use crate::tree::{NodeLimits, Sampling, Split, SplitRules, Tree};
 use crate::{Loss, Result, Threads};
 
 /// The features of a [`Job`].
@@ -49,7 +48,6 @@ impl<'a> JobFeatures<'a> {
 
 /// All that stays the same through one fit. It has been validated, and may have no bin column at all.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Job<'a> {
     pub features: JobFeatures<'a>,
     pub labels: &'a [f32],
@@ -67,38 +65,60 @@ pub struct Job<'a> {
     pub threads: Threads,
 }
 
-/// A node of a finished tree. The root comes first, then each level from left to right.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum GrownNode {
-    /// A node with children.
-    Branch {
-        /// How it divides its rows.
-        split: Split,
-        /// The index of its left child. The right one follows it.
-        left: u32,
-    },
-    /// A node without.
-    Leaf {
-        /// The sums of gradient and hessian that its value comes from.
-        sums: [f64; 2],
-        /// Exactly what was added to its rows' margins.
-        value: f32,
-    },
-}
+/// The training rows on one device: their margins, which start at the job's base margin, and their gradients.
+pub trait Rows {
+    /// Computes the gradients of the job's loss at the margins, for the next tree.
+    fn compute_gradients(&mut self) -> Result<()>;
 
-/// One fit's state on one device: bins, margins, gradients and the tree in the making.
-pub trait Grower: Send {
-    /// Computes and quantises the gradients, samples rows by `seed`, and opens a root that may split on the bin
-    /// columns marked in `columns`.
-    fn start_tree(&mut self, seed: u32, columns: &[bool]) -> Result<()>;
+    /// Adds the tree that was just built to the margins of all rows, sampled or not.
+    fn add_tree(&mut self, tree: &Tree) -> Result<()>;
 
-    /// Builds the histograms of the open nodes at `depth`, finds their splits, and divides their rows among their
-    /// children. Returns false if it knows, without waiting for a device, that no node split.
-    fn split_level(&mut self, depth: usize) -> Result<bool>;
-
-    /// Gives the leaves their values, adds those to the margins of all rows, sampled or not, and returns the tree.
-    fn finish_tree(&mut self) -> Result<Vec<GrownNode>>;
-
-    /// The margins of the training rows.
+    /// Copies the margins to the host.
+    #[cfg(test)]
     fn margins(&mut self) -> Result<Vec<f32>>;
 }
+
+/// The open nodes of the tree in the making, which all have one depth.
+#[derive(Clone, Copy)]
+pub struct Level {
+    pub depth: usize,
+    /// Whether their children will be leaves, so that nothing need be kept to search those.
+    pub is_last: bool,
+}
+
+/// What the search of a level gives.
+pub enum Search {
+    /// The best split of each open node that has one, by ascending node, whether or not it gains enough.
+    Found(Vec<(usize, Split)>),
+    /// The search is queued on a GPU. So that the host need not wait, the kernels will make every split that
+    /// [`SplitRules::allows_gain`] allows.
+    Queued,
+}
+
+/// What a builder knows when its tree has all its levels.
+pub enum Leaves {
+    /// The sums of gradient and hessian of each node. Only the leaves' count.
+    Sums(Vec<[f64; 2]>),
+    /// The tree that the queued searches grew, with the values of [`SplitRules::leaf_value`].
+    Grown(Tree),
+}
+
+/// Builds one tree at a time from the gradients in [`Rows`], whatever their source. Nodes are numbered as in [`Tree`].
+pub trait Builder {
+    /// Samples the rows by `seed`, and opens a root that holds them.
+    fn open_root(&mut self, seed: u32, limits: &NodeLimits) -> Result<()>;
+
+    /// Builds the histograms of the open nodes, and searches them.
+    fn search_level(&mut self, level: Level) -> Result<Search>;
+
+    /// Divides the rows of some nodes by the splits that were found for them. Their children become the open nodes.
+    fn apply_splits(&mut self, level: Level, splits: &[(usize, Split)]) -> Result<()>;
+
+    /// Finds the leaf of every row, sampled or not, in the tree of the applied splits.
+    fn sum_leaves(&mut self, tree: &Tree) -> Result<Leaves>;
+}
+
+/// One fit's state on one device.
+pub trait Grower: Rows + Builder + Send {}
+
+impl<T: Rows + Builder + Send> Grower for T {}

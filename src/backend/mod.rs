@@ -1,29 +1,28 @@
-//! The kernels, on each kind of device. Backends know nothing of rounds, models or files.
+//! The kernels, on each kind of device. Backends only compute: they know nothing of rounds or files.
 
 mod cpu;
 mod device;
-mod fixed;
 pub mod gpu;
 mod grower;
+mod predict;
 mod reference;
-mod split;
 mod workspace;
 
 use std::sync::{Arc, LazyLock};
 
 pub use device::{Device, Work};
-pub use fixed::{FixedPair, Scale, Sums};
-pub use grower::{Grower, GrownNode, Job, JobFeatures};
-pub use split::{LEAST_GAIN, Split, SplitRules};
-pub use workspace::{NodeRows, Workspace, WorkspaceKernels};
+pub(crate) use grower::{Builder, Grower, Job, JobFeatures, Leaves, Level, Rows, Search};
+pub(crate) use predict::add_margins;
+use workspace::WorkspaceKernels;
+pub use workspace::{NodeRows, Workspace};
 
 use crate::error::ensure;
+pub use crate::tree::{FixedPair, Scale, Sums};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
 
 /// What a backend implements. The outputs of the loss kernels are as long as their inputs, and those kernels answer
 /// an invalid value with the error of [`LossRows::check`].
-#[allow(missing_docs)]
-pub trait Kernels: Send + Sync {
+trait Kernels: Send + Sync {
     fn device(&self) -> Device;
     fn description(&self) -> String;
     fn gradients(
@@ -62,15 +61,15 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// Wraps an implementation of the kernels.
-    pub fn new(kernels: Arc<dyn Kernels>) -> Self {
+    fn new(kernels: Arc<dyn Kernels>) -> Self {
         Self { kernels, threads: Threads::all() }
     }
 
-    /// Opens a device. [`Device::Auto`] takes a GPU if there is one, whatever the job.
+    /// Opens a device. The first time, a GPU must get a small job right. [`Device::Auto`] takes one that does, whatever
+    /// the job, and else the CPU.
     pub fn open(device: Device) -> Result<Self> {
         match device {
-            Device::Auto => Ok(gpu::best().unwrap_or_else(Self::cpu)),
+            Device::Auto => Ok(gpu::best().and_then(|gpu| gpu::open(gpu).ok()).unwrap_or_else(Self::cpu)),
             Device::Cpu => Ok(Self::cpu()),
             Device::Cuda(_) | Device::Wgpu => gpu::open(device),
         }
@@ -141,8 +140,8 @@ impl Backend {
         Ok(Workspace::new(self.kernels.workspace(bins, self.threads)?, bins.rows()))
     }
 
-    /// Starts a fit of the native engine, to be grown by [`grow_tree`](crate::train::grow_tree).
-    pub fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
+    /// Starts a fit of the native engine.
+    pub(crate) fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
         self.kernels.grower(job)
     }
 

@@ -15,8 +15,7 @@ pub enum NodeRows<'a> {
 }
 
 /// A backend's side of a [`Workspace`], which has checked every argument and the order of the calls.
-#[allow(missing_docs)]
-pub trait WorkspaceKernels: Send {
+pub(super) trait WorkspaceKernels: Send {
     fn load_rows(&mut self, rows: LossRows) -> Result<()>;
     fn compute_gradients(&mut self, loss: &Loss) -> Result<Scale>;
     fn load_gradients(&mut self, pairs: &[FixedPair]) -> Result<()>;

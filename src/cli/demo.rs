@@ -60,11 +60,11 @@ impl Demo {
             &ranking.map(|metric| vec![metric.to_string(), format!("{:.4}", predictions.score(metric))]),
         ))?;
 
-        let calls = [Metric::Precision, Metric::Recall, Metric::F1, Metric::Mcc];
-        let mut lines = vec![[vec!["threshold".to_owned()], calls.map(|metric| metric.to_string()).into()].concat()];
+        let metrics = [Metric::Precision, Metric::Recall, Metric::F1, Metric::Mcc];
+        let mut lines = vec![[vec!["threshold".to_owned()], metrics.map(|metric| metric.to_string()).into()].concat()];
         for (threshold, origin) in [(0.5, "the usual"), (chosen, "chosen for F1 on other rows")] {
             predictions = predictions.with_threshold(Some(threshold));
-            let scores = calls.map(|metric| format!("{:.4}", predictions.score(metric)));
+            let scores = metrics.map(|metric| format!("{:.4}", predictions.score(metric)));
             lines.push([vec![format!("{}, {origin}", significant(threshold))], scores.into()].concat());
         }
         print(format!("\n{}", output::aligned(&lines)))

@@ -1,127 +1,83 @@
-//! The training parameters as flags.
+//! The training parameters as flags, made from their declarations.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use serde_json::{Map, Value};
 
 use crate::metrics::Metric;
-use crate::{Device, Engine, Hessian, Params, Result, SamplingMethod};
+use crate::train::DECLARED;
+use crate::{Error, Params, Result};
 
-/// Declares a flag for each parameter whose default can be shown. Leaving out a field of [`Params`] does not compile.
-macro_rules! flags {
-    ($($(#[$attribute:meta])* $name:ident: $kind:ty,)*) => {
-        #[derive(clap::Args)]
-        #[command(next_help_heading = "Training")]
-        pub struct ParamFlags {
-            $(
-                $(#[$attribute])*
-                #[arg(long, allow_negative_numbers = true, default_value_t = Params::default().$name)]
-                $name: $kind,
-            )*
-            /// The sigmoid of the starting margin [default: the constant of least loss]
-            #[arg(long, value_name = "X")]
-            base_score: Option<f64>,
-            /// Stop after this many rounds without progress in the last metric on the evaluation file
-            #[arg(long, value_name = "N")]
-            early_stopping_rounds: Option<usize>,
-            /// What to measure after each round, such as average_precision, roc_auc, logloss or f1 [default: loss]
-            #[arg(long, value_name = "METRIC,...", value_delimiter = ',', value_parser = metric)]
-            eval_metric: Vec<String>,
-            /// The number of threads [default: one for each core]
-            #[arg(long, value_name = "N", allow_negative_numbers = true)]
-            n_jobs: Option<i32>,
-            /// Further XGBoost parameters, as a JSON object or as NAME=VALUE; may be repeated
-            #[arg(long, value_name = "PARAMS", value_parser = xgboost_params)]
-            xgboost_params: Vec<BTreeMap<String, Value>>,
-        }
+/// Each flag that was given, with its value.
+pub struct ParamFlags(Vec<(&'static str, Value)>);
 
-        impl ParamFlags {
-            /// The parameters, checked.
-            pub fn resolved(self) -> Result<Params> {
-                Params {
-                    $($name: self.$name,)*
-                    base_score: self.base_score,
-                    early_stopping_rounds: self.early_stopping_rounds,
-                    eval_metric: self.eval_metric,
-                    n_jobs: self.n_jobs,
-                    xgboost_params: self.xgboost_params.into_iter().flatten().collect(),
-                }
-                .resolved()
-            }
-        }
-    };
-}
-
-flags! {
-    /// How strongly well-classified rows are discounted; 0 is plain cross-entropy
-    #[arg(value_name = "X")]
-    focal_gamma: f64,
-    /// The weight of the positive class
-    #[arg(value_name = "X")]
-    imbalance_alpha: f64,
-    /// Which second derivative of the loss is used
-    #[arg(value_enum)]
-    hessian: Hessian,
-    /// The number of boosting rounds
-    #[arg(value_name = "N")]
-    n_estimators: usize,
-    /// The factor on every leaf value
-    #[arg(value_name = "X")]
-    learning_rate: f64,
-    /// The most splits from the root to a leaf
-    #[arg(value_name = "N")]
-    max_depth: usize,
-    /// The least sum of hessians in a child
-    #[arg(value_name = "X")]
-    min_child_weight: f64,
-    /// L2 regularisation of leaf values
-    #[arg(value_name = "X")]
-    reg_lambda: f64,
-    /// L1 regularisation of leaf values
-    #[arg(value_name = "X")]
-    reg_alpha: f64,
-    /// The least gain of a split
-    #[arg(value_name = "X")]
-    gamma: f64,
-    /// The largest leaf value before the learning rate; 0 is no limit
-    #[arg(value_name = "X")]
-    max_delta_step: f64,
-    /// The most bins of a numeric feature
-    #[arg(value_name = "N")]
-    max_bin: usize,
-    /// The share of rows that each tree is grown on
-    #[arg(value_name = "X")]
-    subsample: f64,
-    /// How those rows are chosen
-    #[arg(value_enum, value_name = "METHOD")]
-    sampling_method: SamplingMethod,
-    /// The share of features that each tree may split on
-    #[arg(value_name = "X")]
-    colsample_bytree: f64,
-    /// A second factor on the positive class
-    #[arg(value_name = "X")]
-    scale_pos_weight: f64,
-    /// Who grows the trees
-    #[arg(value_enum)]
-    engine: Engine,
-    /// Where to compute: auto, cpu, cuda, cuda:N or wgpu
-    device: Device,
-    /// XGBoost's tree method; gpu_hist means hist on cuda
-    #[arg(value_name = "METHOD")]
-    tree_method: String,
-    /// The seed of all sampling, and of the folds
-    #[arg(value_name = "N")]
-    random_state: u64,
-}
-
-fn metric(name: &str) -> Result<String> {
-    name.parse::<Metric>().map(|_| name.into())
-}
-
-fn xgboost_params(text: &str) -> Result<BTreeMap<String, Value>, String> {
-    if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| format!("it is not a JSON object: {error}"));
+impl ParamFlags {
+    /// The parameters, checked.
+    pub fn resolved(self) -> Result<Params> {
+        let mut params = Params::default();
+        self.0.into_iter().try_for_each(|(name, value)| params.set(name, value))?;
+        params.resolved()
     }
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE, or a JSON object")?;
-    Ok([(name.trim().into(), serde_json::from_str(value).unwrap_or_else(|_| value.into()))].into())
+}
+
+impl clap::Args for ParamFlags {
+    fn augment_args(command: Command) -> Command {
+        let defaults = Params::default().to_map();
+        command.args(DECLARED.iter().map(|parameter| {
+            let (name, help, default) = (parameter.name, parameter.help.trim(), defaults[parameter.name].clone());
+            let flag = Arg::new(name).long(name.replace('_', "-")).help_heading("Training").help(help);
+            let flag = match &default {
+                Value::Array(_) => flag.value_name("METRIC,...").value_delimiter(',').action(ArgAction::Append),
+                Value::Object(_) => flag
+                    .value_name("PARAMS")
+                    .action(ArgAction::Append)
+                    .help(format!("{help} Give a JSON object or NAME=VALUE; may be repeated.")),
+                Value::String(text) => flag.value_name("NAME").default_value(text),
+                Value::Null => flag.value_name("N"),
+                number => flag.value_name("N").default_value(number.to_string()),
+            };
+            flag.allow_negative_numbers(true).value_parser(move |text: &str| parse(name, &default, text))
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for ParamFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let join = |all: Value, more: Value| match (all, more) {
+            (Value::Array(all), Value::Array(more)) => [all, more].concat().into(),
+            (Value::Object(all), Value::Object(more)) => all.into_iter().chain(more).collect(),
+            (_, last) => last,
+        };
+        let given = |name| Some((name, matches.get_many::<Value>(name)?.cloned().reduce(join)?));
+        Ok(Self(DECLARED.iter().filter_map(|parameter| given(parameter.name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// Reads a flag's text as a value of its default's kind.
+fn parse(name: &str, default: &Value, text: &str) -> Result<Value> {
+    let refusal = |why: String| Error::Parameter(format!("{name} {why}"));
+    Ok(match default {
+        Value::String(_) => text.into(),
+        Value::Array(_) => text.parse::<Metric>().map(|_| vec![text])?.into(),
+        Value::Object(_) if text.trim_start().starts_with('{') => serde_json::from_str::<Map<_, _>>(text)
+            .map_err(|error| refusal(format!("is not a JSON object: {error}")))?
+            .into(),
+        Value::Object(_) => {
+            let (key, value) =
+                text.split_once('=').ok_or_else(|| refusal("takes NAME=VALUE, or a JSON object".into()))?;
+            Value::from_iter([(key.trim(), serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)))])
+        }
+        _ => {
+            let whole = text.parse().ok().and_then(serde_json::Number::from_i128);
+            let number = whole.or_else(|| serde_json::Number::from_f64(text.parse().ok()?));
+            number.ok_or_else(|| refusal("must be a finite number".into()))?.into()
+        }
+    })
 }

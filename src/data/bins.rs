@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::coder::{Coder, code_rows};
+use super::bin_mapper::{BinMapper, bin_rows};
 use super::{Cuts, Matrix, check_shape};
 use crate::error::ensure;
 use crate::memory::Buffer;
@@ -16,7 +16,7 @@ pub const TILE: usize = 32;
 /// Rows that are binned at once, so that they stay in the first-level cache.
 const BLOCK: usize = 256;
 
-/// A view of binned rows as tiles of [`TILE`] columns.
+/// A view of binned rows as tiles of 32 columns.
 #[derive(Clone, Copy, Debug)]
 pub struct BinTiles<'a> {
     bytes: &'a [u8],
@@ -28,7 +28,6 @@ pub struct BinTiles<'a> {
 
 /// The bins of one tile: row `r` has its `width` bins at `bytes[r * stride..]`.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub struct Tile<'a> {
     pub bytes: &'a [u8],
     pub stride: usize,
@@ -80,13 +79,13 @@ impl<'a> BinTiles<'a> {
     }
 
     /// The number of tiles.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.columns.div_ceil(TILE)
     }
 
     /// The tile of the columns from `index * TILE` on.
     #[inline]
-    pub fn tile(&self, index: usize) -> Tile<'a> {
+    pub(crate) fn tile(&self, index: usize) -> Tile<'a> {
         let width = TILE.min(self.columns - index * TILE);
         let (start, stride) = self.pitch.map_or((index * TILE, self.columns), |pitch| (index * TILE * pitch, width));
         Tile { bytes: self.bytes.get(start..).unwrap_or_default(), stride, width }
@@ -116,11 +115,12 @@ impl Bins {
     pub fn new(matrix: &Matrix, cuts: Cuts, threads: Threads) -> Result<Self> {
         cuts.check_features(matrix.columns())?;
         let threads = threads.for_work(matrix.rows() * cuts.columns().len());
-        let coders = threads.map(cuts.columns().chunks(TILE), |tile| tile.iter().map(Coder::new).collect::<Vec<_>>());
+        let mappers =
+            threads.map(cuts.columns().chunks(TILE), |tile| tile.iter().map(BinMapper::new).collect::<Vec<_>>());
         let mut bins = Self::with_capacity(cuts, matrix.rows())?;
         let scratch = || vec![0.0; TILE * BLOCK];
         threads.map_with(bins.patches(threads), scratch, |block, mut patch| {
-            patch.bin(matrix, &coders[patch.tile], block);
+            patch.bin(matrix, &mappers[patch.tile], block);
         });
         Ok(bins)
     }
@@ -214,11 +214,11 @@ impl Bins {
 }
 
 impl Patch<'_> {
-    fn bin(&mut self, matrix: &Matrix, coders: &[Coder], block: &mut [f32]) {
+    fn bin(&mut self, matrix: &Matrix, mappers: &[BinMapper], block: &mut [f32]) {
         for start in (0..self.rows.len()).step_by(BLOCK) {
             let count = BLOCK.min(self.rows.len() - start);
             let rows = self.rows.start + start..self.rows.start + start + count;
-            code_rows(matrix, rows, coders, block, self.by_column.iter_mut().map(|column| &mut column[start..]));
+            bin_rows(matrix, rows, mappers, block, self.by_column.iter_mut().map(|column| &mut column[start..]));
             self.copy_to_rows(start..start + count);
         }
     }

@@ -4,7 +4,7 @@
 //! categories than a byte can tell apart.
 
 use super::entries::{Entries, Feature};
-use super::survey::{self, Summary};
+use super::sketch::{self, Summary};
 use super::{Matrix, Schema};
 use crate::error::ensure;
 use crate::{Result, Threads};
@@ -74,13 +74,13 @@ impl Cuts {
         if matrix.entries().is_some() {
             return Ok(Self::of_entries(&Entries::of(matrix, threads)?, weights, schema, max_bin, threads));
         }
-        let sample = survey::Sample::choose(matrix.rows(), weights);
+        let sample = sketch::Sample::choose(matrix.rows(), weights);
         let mut summaries = match &sample.rows {
             Some(rows) => sample.summarise(&matrix.select_rows(rows, threads)?, schema, max_bin, threads),
             None => sample.summarise(matrix, schema, max_bin, threads),
         };
         if sample.is_partial {
-            survey::find_the_unseen(matrix, weights, &mut summaries, max_bin, threads);
+            sketch::find_rare_values(matrix, weights, &mut summaries, max_bin, threads);
         }
         Ok(Self::from_summaries(summaries, &sample, max_bin, threads))
     }
@@ -93,7 +93,7 @@ impl Cuts {
         max_bin: usize,
         threads: Threads,
     ) -> Self {
-        let survey = survey::SparseSurvey::new(entries.rows, weights, schema, max_bin);
+        let sketch = sketch::SparseSketch::new(entries.rows, weights, schema, max_bin);
         let (features, threads) = (entries.features, threads.for_work(10 * entries.count()));
         let length = features.div_ceil(64 * threads.count());
         Self::joined(threads.map_with((0..features).step_by(length), Feature::default, |found, first| {
@@ -101,7 +101,7 @@ impl Cuts {
             for feature in first..features.min(first + length) {
                 entries.read(feature, found);
                 if !found.rows.is_empty() {
-                    cuts.push(feature, survey.summarise(feature, found), &survey.sample, max_bin);
+                    cuts.push(feature, sketch.summarise(feature, found), &sketch.sample, max_bin);
                 }
             }
             cuts
@@ -126,7 +126,7 @@ impl Cuts {
 
     pub(crate) fn from_summaries(
         summaries: Vec<Summary>,
-        sample: &survey::Sample,
+        sample: &sketch::Sample,
         max_bin: usize,
         threads: Threads,
     ) -> Self {
@@ -159,7 +159,7 @@ impl Cuts {
         &self.columns
     }
 
-    fn push(&mut self, feature: usize, summary: Summary, sample: &survey::Sample, max_bin: usize) {
+    fn push(&mut self, feature: usize, summary: Summary, sample: &sketch::Sample, max_bin: usize) {
         match summary {
             Summary::Categorical(categories) => self.push_categories(feature, &categories),
             Summary::Numeric(numeric) => {

@@ -34,14 +34,14 @@ pub(crate) struct Feature {
 
 impl Piece {
     fn of_sparse(rows: Range<usize>, features: usize, ends: &[u64], indices: &[u32], values: &Values) -> Result<Self> {
-        let span = |rows: Range<usize>| ends[rows.start] as usize..ends[rows.end] as usize;
+        let range = |rows: Range<usize>| ends[rows.start] as usize..ends[rows.end] as usize;
         // Counted two places on, so that filling a feature moves its cursor to where the next one starts.
         let mut starts: Vec<usize> = try_zeroed(features + 2)?;
-        indices[span(rows.clone())].iter().for_each(|&feature| starts[feature as usize + 2] += 1);
+        indices[range(rows.clone())].iter().for_each(|&feature| starts[feature as usize + 2] += 1);
         (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
         let mut entries: Vec<(u32, f32)> = try_zeroed(starts[features + 1])?;
         for row in rows {
-            for at in span(row..row + 1) {
+            for at in range(row..row + 1) {
                 let cursor = &mut starts[indices[at] as usize + 1];
                 entries[*cursor] = (row as u32, values.get(at));
                 *cursor += 1;

@@ -154,15 +154,16 @@ impl<'a> Matrix<'a> {
     /// The number of entries, if the matrix is sparse. Or an estimate of the cells that are not 0, if they are few and
     /// a row fills more than one tile.
     pub(crate) fn few_entries(&self) -> Option<usize> {
-        self.entries().or_else(|| {
-            let (mut values, probes) = (vec![0.0; self.columns], random::spread(0, self.rows, 64));
-            let (count, mut found) = (probes.len(), 0);
-            for row in probes {
-                self.read_row(row, &mut values);
-                found += values.iter().filter(|&&value| value != 0.0).count();
-            }
-            (self.columns > TILE && FEW * found < count * self.columns).then(|| found * self.rows / count)
-        })
+        if self.entries().is_some() || self.columns <= TILE {
+            return self.entries();
+        }
+        let (mut values, probes) = (vec![0.0; self.columns], random::spread(0, self.rows, 64));
+        let (count, mut found) = (probes.len(), 0);
+        for row in probes {
+            self.read_row(row, &mut values);
+            found += values.iter().filter(|&&value| value != 0.0).count();
+        }
+        (FEW * found < count * self.columns).then(|| found * self.rows / count)
     }
 
     /// Whether it is sparse, and has entries for at most one cell in eight.

@@ -5,31 +5,31 @@
 
 use std::ops::Range;
 
-use super::coder::Coder;
+use super::bin_mapper::BinMapper;
 use super::cuts::{Coding, Column, OTHER_BIN};
 use super::entries::{Entries, Feature};
-use super::{Bins, Cuts, Listed};
+use super::{Bins, Cuts, SparseColumn};
 use crate::{Result, Threads};
 
-/// A column is kept whole if more than one in this many rows differ from its usual bin. That is then both smaller
+/// A column is kept whole if more than one in this many rows differ from its default bin. That is then both smaller
 /// and quicker than listing them.
 const WHOLE_FROM: usize = 5;
 /// This many columns are quicker whole than as the only lists, however empty they are.
 const FEWEST_LISTS: usize = 8;
 
 /// How one column is kept.
-pub(crate) enum Kept {
+pub(crate) enum Storage {
     /// As this column of [`SparseBins::whole`].
     Whole(usize),
     /// As the rows that have this bin in this column of `whole`.
     Bundled(usize, u8),
-    Listed(Listed),
+    Sparse(SparseColumn),
 }
 
 /// Binned features whose columns are each kept whole, in a bundle or as a list.
 pub struct SparseBins {
     cuts: Cuts,
-    pub(crate) columns: Vec<Kept>,
+    pub(crate) columns: Vec<Storage>,
     pub(crate) whole: Bins,
     /// For each column of `whole`, the columns that it holds. Several are a bundle, with a bin each.
     pub(crate) members: Vec<Range<usize>>,
@@ -40,7 +40,7 @@ impl SparseBins {
         let (rows, threads) = (entries.rows, threads.for_work(3 * entries.count()));
         let listed = threads.map_with(cuts.columns(), Feature::default, |feature, column| {
             entries.read(column.feature, feature);
-            Listed::new(&Coder::new(column), feature)
+            SparseColumn::new(&BinMapper::new(column), feature)
         });
         drop(entries);
         let mut members = bundles(cuts.columns(), &listed, rows, threads);
@@ -64,10 +64,10 @@ impl SparseBins {
                     }
                 }
             })?;
-        let mut columns: Vec<Kept> = listed.into_iter().map(Kept::Listed).collect();
+        let mut columns: Vec<Storage> = listed.into_iter().map(Storage::Sparse).collect();
         for (column, run) in members.iter().enumerate() {
             for (kept, bin) in columns[run.clone()].iter_mut().zip(0..) {
-                *kept = if run.len() == 1 { Kept::Whole(column) } else { Kept::Bundled(column, bin) };
+                *kept = if run.len() == 1 { Storage::Whole(column) } else { Storage::Bundled(column, bin) };
             }
         }
         Ok(Self { cuts, columns, whole, members })
@@ -84,15 +84,15 @@ impl SparseBins {
     }
 }
 
-fn count(columns: &[Listed]) -> usize {
+fn count(columns: &[SparseColumn]) -> usize {
     columns.iter().map(|column| column.rows.len()).sum()
 }
 
 /// Divides the columns into bundles and single ones.
-fn bundles(columns: &[Column], listed: &[Listed], rows: usize, threads: Threads) -> Vec<Range<usize>> {
+fn bundles(columns: &[Column], listed: &[SparseColumn], rows: usize, threads: Threads) -> Vec<Range<usize>> {
     let is_flag = |at: usize| {
         let column = &columns[at];
-        !column.is_categorical() && column.candidates() == 1 && !column.has_missing && listed[at].usual == 0
+        !column.is_categorical() && column.candidates() == 1 && !column.has_missing && listed[at].default == 0
     };
     // For each stretch of rows and each flag, the first column from which none up to it shares a row with it.
     let length = rows.div_ceil((count(listed) / (16 * columns.len()).max(1)).clamp(1, 4 * threads.count()));

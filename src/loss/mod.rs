@@ -10,25 +10,25 @@
 
 mod reference;
 mod rows;
+pub(crate) mod vector;
 
 pub use reference::{Derivatives, sigmoid};
 pub use rows::{LossRows, MAX_WEIGHT};
 pub(crate) use rows::{check_labels, class_weights};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::error::ensure;
+use crate::{Result, Threads};
 
 /// Beyond this margin every gradient has reached its limit in f32, so kernels clamp to it.
-pub const MARGIN_LIMIT: f32 = 110.0;
+const MARGIN_LIMIT: f32 = 110.0;
 
 /// Kernels round the unweighted gradient and hessian to f32 less this many bits. The product with a whole weight up
 /// to 16 is then exact, so that such a row counts exactly as much as its copies would.
-pub const SPARE_BITS: u32 = 4;
+const SPARE_BITS: u32 = 4;
 
 /// Which second derivative is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "snake_case")]
 pub enum Hessian {
     /// The exact value, raised where a badly missed row would make it small or negative.
@@ -95,6 +95,13 @@ impl Loss {
     /// The intercept as XGBoost's `base_score` under `binary:logistic`: a probability, kept 1e-6 from 0 and 1.
     pub fn base_score(&self, labels: &[f32], weights: Option<&[f32]>) -> Result<f32> {
         Ok(clamp_base_score(sigmoid(self.intercept(labels, weights)?)))
+    }
+
+    /// [`probability`](Self::probability) for many margins, on the CPU.
+    pub(crate) fn probabilities(&self, margins: &[f32], threads: Threads) -> Result<Vec<f32>> {
+        let mut probabilities = vec![0.0; margins.len()];
+        vector::probabilities(fearless_simd::Level::new(), self, margins, &mut probabilities, threads)?;
+        Ok(probabilities)
     }
 
     /// Inverts [`logit`](Self::logit), which rises at least as fast as the margin, by bisection.

@@ -1,10 +1,10 @@
-//! Right and wrong calls, and the metrics that follow from them.
+//! Right and wrong predictions, and the metrics that follow from them.
 
 use serde::Serialize;
 
 use super::Metric;
 
-/// The weight of the rows of each class that were called positive and negative. A ratio of nothing to nothing is 0.
+/// The weight of the rows of each class that were predicted positive and negative. A ratio of nothing to nothing is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[allow(missing_docs)]
 pub struct Confusion {

@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::{Confusion, Predictions};
 
-/// A threshold with the calls that it makes.
+/// A threshold with the predictions that it makes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct OperatingPoint {
-    /// Rows are called positive from this probability on.
+    /// Rows are predicted positive from this probability on.
     pub threshold: f64,
     /// The outcome, which gives the precision, the recall and the rest.
     pub confusion: Confusion,

@@ -30,13 +30,13 @@ use ranking::Ranking;
 pub use threshold::Goal;
 
 use crate::error::ensure;
-use crate::loss::check_labels;
-use crate::{Backend, Error, Loss, LossRows, Result, Threads};
+use crate::loss::{check_labels, vector};
+use crate::{Error, Loss, LossRows, Result, Threads};
 
 /// Sums run over stretches of this many rows, so that no thread count changes their rounding.
 const STRETCH: usize = 16_384;
 
-/// Whether a probability is called positive: from the threshold on, or without one, above one half.
+/// Whether a probability is predicted positive: from the threshold on, or without one, above one half.
 pub fn is_positive(probability: f32, threshold: Option<f64>) -> bool {
     threshold.map_or(probability > 0.5, |threshold| f64::from(probability) >= threshold)
 }
@@ -100,7 +100,7 @@ impl<'a> Predictions<'a> {
         Ok(Self::new(labels, weights, threads)?.with_known_probabilities(probabilities))
     }
 
-    /// The same predictions, with rows called positive as [`is_positive`] says for this threshold.
+    /// The same predictions, with rows predicted positive as [`is_positive`] says for this threshold.
     pub fn with_threshold(self, threshold: Option<f64>) -> Self {
         Self { threshold, confusion: OnceLock::new(), ..self }
     }
@@ -114,10 +114,7 @@ impl<'a> Predictions<'a> {
     pub fn probabilities(&self) -> &[f32] {
         self.probabilities.get_or_init(|| {
             let (margins, loss) = self.margins.expect("there are margins wherever no probabilities were given");
-            let mut probabilities = vec![0.0; margins.len()];
-            let backend = Backend::cpu().with_threads(self.threads);
-            backend.probabilities(&loss, margins, &mut probabilities).expect("the margins were checked");
-            probabilities.into()
+            loss.probabilities(margins, self.threads).expect("the margins were checked").into()
         })
     }
 
@@ -143,7 +140,7 @@ impl<'a> Predictions<'a> {
         }
     }
 
-    /// The weight of the right and the wrong calls.
+    /// The weight of the right and the wrong predictions.
     pub fn confusion(&self) -> Confusion {
         *self.confusion.get_or_init(|| {
             let probabilities = self.probabilities();
@@ -151,11 +148,11 @@ impl<'a> Predictions<'a> {
         })
     }
 
-    /// The same for calls that were made otherwise.
-    pub(crate) fn confusion_of(&self, called: impl Fn(usize) -> bool + Sync) -> Confusion {
+    /// The same for predictions that were made otherwise.
+    pub(crate) fn confusion_of(&self, predicted: impl Fn(usize) -> bool + Sync) -> Confusion {
         let [true_negatives, false_negatives, false_positives, true_positives] = self.sums(|rows| {
             rows.fold([0.0; 4], |[tn, fn_, fp, tp], row| {
-                let ([negative, positive], yes) = (self.class_weights(row), f64::from(called(row)));
+                let ([negative, positive], yes) = (self.class_weights(row), f64::from(predicted(row)));
                 [tn + (1.0 - yes) * negative, fn_ + (1.0 - yes) * positive, fp + yes * negative, tp + yes * positive]
             })
         });
@@ -203,11 +200,10 @@ impl<'a> Predictions<'a> {
 
     fn training_loss(&self) -> f64 {
         let Some((margins, loss)) = self.margins else { return f64::NAN };
-        let backend = Backend::cpu().with_threads(Threads::ONE);
         let [sum, total] = self.sums(|rows| {
             let mut values = vec![0.0; rows.len()];
             LossRows::new(&margins[rows.clone()], &self.labels[rows.clone()], None)
-                .and_then(|stretch| backend.values(&loss, stretch, &mut values))
+                .and_then(|rows| vector::values(fearless_simd::Level::new(), &loss, rows, &mut values, Threads::ONE))
                 .expect("the margins and labels were checked");
             self.weigh(rows.clone(), |row| values[row - rows.start].into())
         });

@@ -18,25 +18,25 @@ pub enum Metric {
     Brier,
     /// The weighted mean of the training loss.
     Loss,
-    /// The share of right calls.
+    /// The share of right predictions.
     Accuracy,
-    /// The share of wrong calls.
+    /// The share of wrong predictions.
     Error,
-    /// The share of positive calls that are right.
+    /// The share of positive predictions that are right.
     Precision,
     /// The share of positive rows that are found.
     Recall,
     /// The harmonic mean of precision and recall.
     F1,
-    /// Matthews' correlation of the calls with the labels.
+    /// Matthews' correlation of the predictions with the labels.
     Mcc,
-    /// The weight of positive rows called positive.
+    /// The weight of positive rows predicted positive.
     TruePositives,
-    /// The weight of negative rows called positive.
+    /// The weight of negative rows predicted positive.
     FalsePositives,
-    /// The weight of positive rows called negative.
+    /// The weight of positive rows predicted negative.
     FalseNegatives,
-    /// The weight of negative rows called negative.
+    /// The weight of negative rows predicted negative.
     TrueNegatives,
 }
 
@@ -71,7 +71,7 @@ impl Metric {
         !matches!(self, LogLoss | Brier | Loss | Error | FalsePositives | FalseNegatives)
     }
 
-    /// Whether it scores calls, which depend on a threshold, and not the probabilities themselves.
+    /// Whether it scores predictions, which depend on a threshold, and not the probabilities themselves.
     pub fn needs_threshold(self) -> bool {
         super::Confusion::default().score(self).is_some()
     }

@@ -12,7 +12,7 @@ struct Step {
     positive: f64,
     /// The weight of the negative rows at it.
     tied: f64,
-    /// The calls when it is the threshold.
+    /// The predictions when it is the threshold.
     confusion: Confusion,
 }
 
@@ -80,20 +80,20 @@ impl Ranking {
         }
 
         // Each side of a step is summed from its own end, since a difference from the total could be negative.
-        let (mut called, mut steps) = (Confusion::default(), Vec::with_capacity(ladder.keys.len()));
-        for (key, pair) in ladder.keys.iter().zip(sums.chunks_exact(2)) {
+        let (mut predicted, mut steps) = (Confusion::default(), Vec::with_capacity(ladder.keys.len()));
+        for (key, pair) in ladder.keys.iter().zip(sums.as_chunks::<2>().0) {
             let [tied, positive] = pair[1];
-            called.true_positives += positive;
-            called.false_positives += pair[0][0] + tied;
+            predicted.true_positives += positive;
+            predicted.false_positives += pair[0][0] + tied;
             steps.push(Step {
                 probability: f32::from_bits(1.0_f32.to_bits() - key),
                 positive,
                 tied,
-                confusion: called,
+                confusion: predicted,
             });
         }
         let mut below = sums[sums.len() - 1];
-        for (step, pair) in steps.iter_mut().zip(sums.chunks_exact(2)).rev() {
+        for (step, pair) in steps.iter_mut().zip(sums.as_chunks::<2>().0).rev() {
             [step.confusion.true_negatives, step.confusion.false_negatives] = below;
             below = [below[0] + pair[0][0] + step.tied, below[1] + step.positive];
         }

@@ -1,4 +1,4 @@
-//! Choosing the probability from which a row is called positive.
+//! Choosing the probability from which a row is predicted positive.
 
 use std::fmt;
 use std::str::FromStr;
@@ -20,13 +20,13 @@ pub enum Goal {
 }
 
 impl Goal {
-    /// How well some calls serve the goal; none if they miss a requirement.
-    fn merit(self, calls: &Confusion) -> Option<f64> {
+    /// How well some predictions serve the goal; none if they miss a requirement.
+    fn score(self, confusion: &Confusion) -> Option<f64> {
         match self {
-            Self::F1 => Some(calls.f1()),
-            Self::Mcc => Some(calls.mcc()),
-            Self::Cost(ratio) => Some(-(ratio * calls.false_negatives + calls.false_positives)),
-            Self::Precision(least) => (calls.precision() >= least).then(|| calls.recall()),
+            Self::F1 => Some(confusion.f1()),
+            Self::Mcc => Some(confusion.mcc()),
+            Self::Cost(ratio) => Some(-(ratio * confusion.false_negatives + confusion.false_positives)),
+            Self::Precision(least) => (confusion.precision() >= least).then(|| confusion.recall()),
         }
     }
 }
@@ -62,7 +62,7 @@ impl fmt::Display for Goal {
 
 impl Predictions<'_> {
     /// The threshold that serves the goal best on these rows, or none if no threshold reaches a required precision.
-    /// It lies midway between the last row that is called positive and the next; of equals, the highest is taken.
+    /// It lies midway between the last row that is predicted positive and the next; of equals, the highest is taken.
     pub fn choose_threshold(&self, goal: Goal) -> Option<f64> {
         let ranking = self.ranking();
         let highest_below = |limit: f64| {
@@ -73,7 +73,7 @@ impl Predictions<'_> {
                 .filter(|&(&p, row)| f64::from(p) < limit && self.weight(row) > 0.0);
             below.map(|(&probability, _)| f64::from(probability)).reduce(f64::max)
         };
-        // Where false alarms are dear, it can be best to call no row at all.
+        // Where false alarms cost much, it can be best to predict no positive at all.
         let [true_negatives, false_negatives] = ranking.totals;
         let confusion = Confusion { true_negatives, false_negatives, ..Confusion::default() };
         let no_calls =
@@ -81,7 +81,7 @@ impl Predictions<'_> {
         let (_, lowest_called) = no_calls
             .into_iter()
             .chain(ranking.points())
-            .filter_map(|point| Some((goal.merit(&point.confusion)?, point.threshold)))
+            .filter_map(|point| Some((goal.score(&point.confusion)?, point.threshold)))
             .reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         Some(0.5 * (lowest_called + highest_below(lowest_called).unwrap_or(0.0)))
     }

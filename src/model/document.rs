@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Tree, ubjson};
+use super::{XgboostTree, ubjson};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub(crate) struct GradientBooster {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Contents {
     #[serde(skip_serializing_if = "Option::is_none")]
-    trees: Option<Arc<[Tree]>>,
+    trees: Option<Arc<[XgboostTree]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     weight_drop: Option<Vec<f32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +54,7 @@ impl GradientBooster {
         self.gbtree.as_deref().unwrap_or(self).model.as_ref()
     }
 
-    pub fn trees(&self) -> Option<&[Tree]> {
+    pub fn trees(&self) -> Option<&[XgboostTree]> {
         self.contents()?.trees.as_deref()
     }
 
@@ -97,7 +97,7 @@ impl Document {
         ubjson::to_vec(&json!(rest), &trees.unwrap_or_default())
     }
 
-    pub fn from_trees(trees: Vec<Tree>, features: usize) -> Self {
+    pub fn from_trees(trees: Vec<XgboostTree>, features: usize) -> Self {
         let count = trees.len();
         let rest = Map::from_iter([
             ("gbtree_model_param".into(), json!({"num_parallel_tree": "1", "num_trees": count.to_string()})),

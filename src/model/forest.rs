@@ -6,14 +6,16 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Tree;
-use super::narrowed::Narrowed;
-use super::sweep::{self, Sweep};
+use super::XgboostTree;
+use super::binned::{self, BinnedForest};
+use super::sparse::SparseForest;
 use super::walk::Walk;
-use crate::backend::gpu;
 use crate::data::cuts::LARGEST_VALUE;
 use crate::error::ensure;
-use crate::{Error, Features, Matrix, Result, Threads};
+use crate::{Error, Matrix, Result, Threads};
+
+/// About how many cycles each thread predicts for, between two chances to stop.
+const BATCH_CYCLES: usize = 200_000_000;
 
 /// A node of a [`Forest`].
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -30,7 +32,6 @@ pub struct Node {
     pub flags: u32,
 }
 
-#[allow(missing_docs)]
 impl Node {
     pub const LEAF: u32 = 1;
     pub const MISSING_LEFT: u32 = 2;
@@ -56,18 +57,19 @@ pub struct Forest {
     sets: Vec<u32>,
     features: usize,
     walk: OnceLock<Walk>,
-    sweep: OnceLock<Option<Sweep>>,
-    narrowed: OnceLock<Box<Narrowed>>,
+    binned: OnceLock<Option<BinnedForest>>,
+    sparse: OnceLock<Box<SparseForest>>,
 }
 
 impl Forest {
     /// Checks and lays out trees over this many features, each scaled by its weight if there are weights.
-    pub fn new(trees: &[Tree], weights: Option<&[f32]>, features: usize) -> Result<Self> {
+    pub(crate) fn new(trees: &[XgboostTree], weights: Option<&[f32]>, features: usize) -> Result<Self> {
         ensure!(
             weights.is_none_or(|weights| weights.len() == trees.len()),
             DamagedModel,
             "the trees and their weights differ in number"
         );
+        ensure!(features > 0, DamagedModel, "it has no features");
         let nodes = Vec::with_capacity(trees.iter().map(|tree| tree.left_children.len()).sum());
         let mut forest = Self { nodes, features, ..Self::default() };
         let mut reach = 0.0;
@@ -80,7 +82,7 @@ impl Forest {
     }
 
     /// Appends a tree level by level, and returns the size of its largest leaf.
-    fn push(&mut self, tree: &Tree, weight: f32) -> Result<f32, &'static str> {
+    fn push(&mut self, tree: &XgboostTree, weight: f32) -> Result<f32, &'static str> {
         let count = tree.left_children.len();
         let lengths = [
             tree.right_children.len(),
@@ -163,17 +165,17 @@ impl Forest {
     }
 
     /// The nodes of all trees, each tree level by level.
-    pub fn nodes(&self) -> &[Node] {
+    pub(crate) fn nodes(&self) -> &[Node] {
         &self.nodes
     }
 
     /// The first node of each tree.
-    pub fn roots(&self) -> &[u32] {
+    pub(crate) fn roots(&self) -> &[u32] {
         &self.roots
     }
 
     /// For each categorical split, a count and then that many ascending categories, which go right.
-    pub fn sets(&self) -> &[u32] {
+    pub(crate) fn sets(&self) -> &[u32] {
         &self.sets
     }
 
@@ -185,7 +187,7 @@ impl Forest {
 
     /// Whether a value goes right at a node that is not a leaf.
     #[inline(always)]
-    pub fn goes_right(&self, node: &Node, value: f32) -> bool {
+    pub(crate) fn goes_right(&self, node: &Node, value: f32) -> bool {
         if value.is_nan() {
             !node.is(Node::MISSING_LEFT)
         } else if node.is(Node::CATEGORICAL) {
@@ -195,47 +197,45 @@ impl Forest {
         }
     }
 
-    /// Adds every tree's output to the margins, one tree after another, on the device that holds the features.
-    pub fn add_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
-        self.check_columns(features.columns())?;
-        ensure!(
-            features.rows() == margins.len(),
-            Data,
-            "the lengths differ: {} rows, {} margins",
-            features.rows(),
-            margins.len()
-        );
-        match features {
-            Features::Host(matrix) => {
-                self.add_host_margins(matrix, margins, threads);
-                Ok(())
-            }
-            Features::Cuda(array) => gpu::add_margins(self, array, margins),
-        }
-    }
-
-    /// Takes whichever of the two ways is quicker for these trees and rows. Both give the same bits.
-    fn add_host_margins(&self, matrix: &Matrix, margins: &mut [f32], threads: Threads) {
-        let narrowed = matrix.entries().map(|_| self.narrowed.get_or_init(|| Narrowed::new(self).into()));
-        let forest = narrowed.map_or(self, |narrowed| &narrowed.forest);
+    /// Adds every tree's output to the margins, in whichever of the two ways is quicker for these trees and rows. Both
+    /// give the same bits. Between batches of rows, an error from `go_on` ends the work.
+    pub(crate) fn add_margins(
+        &self,
+        matrix: &Matrix,
+        margins: &mut [f32],
+        threads: Threads,
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        self.check_columns(matrix.columns())?;
+        let sparse = matrix.entries().map(|_| self.sparse.get_or_init(|| SparseForest::new(self).into()));
+        let forest = sparse.map_or(self, |sparse| &sparse.forest);
         let walk = forest.walk.get_or_init(|| Walk::new(forest));
-        let sweep = (margins.len() >= sweep::LEAST_ROWS)
-            .then(|| forest.sweep.get_or_init(|| Sweep::new(forest)).as_ref())
+        let binned = (margins.len() >= binned::LEAST_ROWS)
+            .then(|| forest.binned.get_or_init(|| BinnedForest::new(forest)).as_ref())
             .flatten();
         let rows = margins.len();
-        let sweep = sweep.filter(|sweep| sweep.cycles(rows) < walk.cycles(rows));
-        let threads = threads.for_work(sweep.map_or(walk.cycles(rows), |sweep| sweep.cycles(rows)) / 3);
-        let length = margins.len().div_ceil(4 * threads.count()).clamp(1, 1 << 14).next_multiple_of(sweep::BLOCK);
-        let add = |matrix: &Matrix, first, margins: &mut [f32]| match sweep {
-            Some(sweep) => sweep.add_margins(matrix, first, margins),
+        let binned = binned.filter(|binned| binned.cycles(rows) < walk.cycles(rows));
+        let cycles = |rows| binned.map_or(walk.cycles(rows), |binned| binned.cycles(rows));
+        let threads = threads.for_work(cycles(rows) / 3);
+        let most = binned::BLOCK * (BATCH_CYCLES / cycles(binned::BLOCK).max(1)).max(1);
+        let length = rows.div_ceil(4 * threads.count()).clamp(1, most.min(1 << 14)).next_multiple_of(binned::BLOCK);
+        let batch = most / length * length * threads.count();
+        let add = |matrix: &Matrix, first, margins: &mut [f32]| match binned {
+            Some(binned) => binned.add_margins(matrix, first, margins),
             None => walk.add_margins(forest, matrix, first, margins),
         };
-        threads.map((0..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match narrowed {
-            Some(narrowed) => {
-                narrowed.in_blocks(matrix, first, margins, sweep.is_some(), |block, own| add(block, 0, own))
+        for (start, margins) in (0..).step_by(batch).zip(margins.chunks_mut(batch)) {
+            if start > 0 {
+                go_on()?;
             }
-            None => add(matrix, first, margins),
-        });
+            threads.map((start..).step_by(length).zip(margins.chunks_mut(length)), |(first, margins)| match sparse {
+                Some(sparse) => {
+                    sparse.in_blocks(matrix, first, margins, binned.is_some(), |block, own| add(block, 0, own))
+                }
+                None => add(matrix, first, margins),
+            });
+        }
+        Ok(())
     }
 
     /// The same trees with each feature renumbered, to below `features`.
@@ -272,7 +272,7 @@ impl Forest {
     }
 }
 
-fn category_set(tree: &Tree, set: usize) -> Option<&[u32]> {
+fn category_set(tree: &XgboostTree, set: usize) -> Option<&[u32]> {
     let (start, size) = (*tree.categories_segments.get(set)?, *tree.categories_sizes.get(set)?);
     tree.categories.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?)
 }

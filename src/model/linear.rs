@@ -1,7 +1,7 @@
 //! Prediction from XGBoost's `gblinear` models.
 
 use crate::error::ensure;
-use crate::{Error, Features, Result, Threads};
+use crate::{Matrix, Result, Threads};
 
 #[derive(Clone, Debug)]
 pub(super) struct Linear {
@@ -28,12 +28,9 @@ impl Linear {
         Ok(margin)
     }
 
-    pub fn add_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
+    pub fn add_margins(&self, matrix: &Matrix, margins: &mut [f32], threads: Threads) -> Result<()> {
         const ROWS: usize = 1024;
-        super::check_columns(features.columns(), self.weights.len())?;
-        let Features::Host(matrix) = features else {
-            return Err(Error::Data("a gblinear model predicts only from features in host memory".into()));
-        };
+        super::check_columns(matrix.columns(), self.weights.len())?;
         let (threads, scratch) =
             (threads.for_work(margins.len() * self.weights.len()), || vec![0.0; self.weights.len()]);
         let results = threads.map_with(margins.chunks_mut(ROWS).enumerate(), scratch, |row, (chunk, margins)| {

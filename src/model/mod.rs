@@ -1,26 +1,27 @@
 //! Trained models: XGBoost's format with our attributes, and prediction from it.
 
+mod binned;
 mod document;
 mod forest;
 mod linear;
-mod narrowed;
-mod sweep;
-mod tree;
+mod sparse;
 mod ubjson;
 mod walk;
+mod xgboost_tree;
 
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use document::Document;
-pub use forest::{Forest, Node};
+pub use forest::Forest;
+use forest::Node;
 use serde::{Deserialize, Serialize};
-pub use tree::Tree;
+pub use xgboost_tree::XgboostTree;
 
 use crate::data::FileLayout;
 use crate::error::ensure;
-use crate::{Backend, Error, Features, Loss, Result, Schema, Threads};
+use crate::{Error, Loss, Matrix, Result, Schema, Threads};
 
 /// The largest model file.
 pub const MAX_MODEL_BYTES: u64 = 4 << 30;
@@ -197,7 +198,7 @@ impl Model {
     }
 
     /// Its trees; none if it is linear.
-    pub fn trees(&self) -> &[Tree] {
+    pub fn trees(&self) -> &[XgboostTree] {
         self.document.learner.gradient_booster.trees().unwrap_or_default()
     }
 
@@ -214,7 +215,7 @@ impl Model {
         self.base_margin
     }
 
-    /// The stored probability from which a row is called positive, if any.
+    /// The stored probability from which a row is predicted positive, if any.
     pub fn threshold(&self) -> Option<f64> {
         self.attributes.threshold
     }
@@ -245,7 +246,7 @@ impl Model {
         self.document.learner.attributes.insert(ATTRIBUTE.into(), text);
     }
 
-    /// Whether a row of this probability is called positive: from the stored threshold on, or else above one half.
+    /// Whether a row of this probability is predicted positive: from the stored threshold on, or else above one half.
     pub fn is_positive(&self, probability: f32) -> bool {
         crate::metrics::is_positive(probability, self.threshold())
     }
@@ -255,30 +256,22 @@ impl Model {
         self.threads = threads;
     }
 
-    /// Each row's margin: what plain XGBoost gives with `output_margin`.
-    pub fn margins(&self, features: &Features) -> Result<Vec<f32>> {
-        let mut margins = vec![0.0; features.rows()];
-        self.write_margins(features, &mut margins, self.threads)?;
-        Ok(margins)
+    pub(crate) fn threads(&self) -> Threads {
+        self.threads
     }
 
-    /// [`margins`](Self::margins) into the caller's memory, on these threads.
-    pub fn write_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
-        let (rows, outputs) = (features.rows(), margins.len());
-        ensure!(rows == outputs, Data, "the lengths differ: {rows} rows, {outputs} outputs");
-        margins.fill(self.base_margin);
+    /// Adds the output of the trees or weights to the margins, of which there is one for each row.
+    pub(crate) fn add_margins(
+        &self,
+        matrix: &Matrix,
+        margins: &mut [f32],
+        threads: Threads,
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         match &self.predictor {
-            Predictor::Trees(forest) => forest.add_margins(features, margins, threads),
-            Predictor::Linear(linear) => linear.add_margins(features, margins, threads),
+            Predictor::Trees(forest) => forest.add_margins(matrix, margins, threads, go_on),
+            Predictor::Linear(linear) => linear.add_margins(matrix, margins, threads),
         }
-    }
-
-    /// Each row's probability of the positive class, with the focal distortion undone.
-    pub fn probabilities(&self, features: &Features) -> Result<Vec<f32>> {
-        let margins = self.margins(features)?;
-        let mut probabilities = vec![0.0; margins.len()];
-        Backend::cpu().with_threads(self.threads).probabilities(&self.loss, &margins, &mut probabilities)?;
-        Ok(probabilities)
     }
 
     /// One row's margin, with no allocation and no threads.

@@ -1,5 +1,5 @@
 //! Prediction by walking from root to leaf, eight walks in step and with no branch, so that their loads overlap.
-//! It serves few rows, few trees over many features, and forests that cannot be [swept](super::sweep).
+//! It serves few rows, few trees over many features, and forests that cannot be [binned](super::binned).
 
 use std::hint::select_unpredictable;
 

@@ -67,7 +67,7 @@ impl Findings<'_> {
     }
 
     pub(super) fn confusion_matrix(&self) -> Markup {
-        let ([no, yes], calls) = (&self.data.schema().classes, &self.confusion);
+        let ([no, yes], confusion) = (&self.data.schema().classes, &self.confusion);
         let row = |class: &crate::Label, counts: [f64; 2], names: [&str; 2], right: usize| {
             html! {
                 tr {
@@ -84,9 +84,9 @@ impl Findings<'_> {
         };
         html! {
             table .confusion {
-                tr { th {} th { small { "called" } (yes) } th { small { "called" } (no) } }
-                (row(yes, [calls.true_positives, calls.false_negatives], ["found", "missed"], 0))
-                (row(no, [calls.false_positives, calls.true_negatives], ["false alarms", "cleared"], 1))
+                tr { th {} th { small { "predicted" } (yes) } th { small { "predicted" } (no) } }
+                (row(yes, [confusion.true_positives, confusion.false_negatives], ["found", "missed"], 0))
+                (row(no, [confusion.false_positives, confusion.true_negatives], ["false alarms", "cleared"], 1))
             }
         }
     }

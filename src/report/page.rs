@@ -66,8 +66,8 @@ impl Findings<'_> {
                     }
                     main {
                         (card("Precision and recall", "What finding more positives costs in false alarms.", self.precision_recall(&points)))
-                        (card("Metrics against the threshold", "A row is called positive from this probability on.", self.against_threshold(&points)))
-                        (card("Confusion matrix", "The calls on held-out rows, as shares of each class.", self.confusion_matrix()))
+                        (card("Metrics against the threshold", "A row is predicted positive from this probability on.", self.against_threshold(&points)))
+                        (card("Confusion matrix", "The predictions on held-out rows, as shares of each class.", self.confusion_matrix()))
                         (card("Calibration", "On the diagonal, a probability means what it says.", figures::calibration(&predictions.calibration(10))))
                         (card("Learning curve", "Add rounds while the held-out curve still improves.", self.learning_curve()))
                         (card("Feature importances", "Each feature's share of the gain, over all folds.", self.importances()))

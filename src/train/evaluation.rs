@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Setup;
 use crate::error::ensure;
 use crate::metrics::{Metric, Predictions};
-use crate::{Dataset, Loss, Params, Result};
+use crate::{Dataset, Result};
 
 /// One metric on one evaluation set, round by round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,14 +26,6 @@ pub(super) struct Scorer<'a> {
     pub score: Score<'a>,
 }
 
-impl Scorer<'_> {
-    fn built_in(name: &str) -> Result<Self> {
-        let metric: Metric = name.parse()?;
-        let score: Score = Box::new(move |_, predictions| Ok(predictions.score(metric)));
-        Ok(Self { name: name.into(), higher_is_better: metric.higher_is_better(), score })
-    }
-}
-
 /// What early stopping makes of a round.
 pub(super) enum Verdict {
     Best,
@@ -41,63 +34,65 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Evaluation<'a, 'b> {
-    params: &'a Params,
-    sets: &'a [(String, &'b Dataset<'b>)],
-    scorers: Vec<Scorer<'b>>,
+    setup: &'a Setup<'a>,
+    built_in: Vec<Metric>,
+    own: &'a mut [Scorer<'b>],
     /// Each set's margins, which the engine keeps up to date.
     pub margins: Vec<Vec<f32>>,
-    /// For each set, a curve for each scorer.
+    /// For each set, a curve for each metric: the built-in ones, then the caller's own.
     pub history: Vec<Curve>,
     /// The best round, and its metric with the sign that makes more better.
     best: Option<(usize, f64)>,
 }
 
 impl<'a, 'b> Evaluation<'a, 'b> {
-    pub fn new(
-        params: &'a Params,
-        training: &Dataset,
-        sets: &'a [(String, &'b Dataset<'b>)],
-        own: Vec<Scorer<'b>>,
-        start: f32,
-    ) -> Result<Self> {
+    pub fn new(setup: &'a Setup<'a>, sets: &[(String, &Dataset)], own: &'a mut [Scorer<'b>]) -> Result<Self> {
+        let Setup { params, data: training, .. } = setup;
         let is_watched = params.early_stopping_rounds.is_none() || !sets.is_empty();
         ensure!(is_watched, Parameter, "early_stopping_rounds needs an eval_set to watch; no row is held out unasked");
         sets.iter().try_for_each(|(name, set)| check_like(name, set, training))?;
         let fallback = (params.eval_metric.is_empty() && own.is_empty()).then(|| Metric::Loss.to_string());
-        let built_in = params.eval_metric.iter().chain(&fallback).map(|name| Scorer::built_in(name));
-        let scorers: Vec<Scorer> = built_in.chain(own.into_iter().map(Ok)).collect::<Result<_>>()?;
-        let curve = |set: &str, scorer: &Scorer| Curve { set: set.into(), metric: scorer.name.clone(), values: vec![] };
-        let history = sets.iter().flat_map(|(set, _)| scorers.iter().map(move |scorer| curve(set, scorer))).collect();
+        let names = params.eval_metric.iter().chain(&fallback);
+        let built_in = names.clone().map(|name| name.parse()).collect::<Result<_>>()?;
+        let names = names.chain(own.iter().map(|scorer| &scorer.name));
+        let curve = |set: &str, metric: &str| Curve { set: set.into(), metric: metric.into(), values: vec![] };
+        let history = sets.iter().flat_map(|(set, _)| names.clone().map(move |name| curve(set, name))).collect();
+        let start = crate::loss::base_margin(setup.base_score);
         let margins = sets.iter().map(|(_, set)| vec![start; set.labels().len()]).collect();
-        Ok(Self { params, sets, scorers, margins, history, best: None })
+        Ok(Self { setup, built_in, own, margins, history, best: None })
     }
 
     /// Adds this round's point to every curve, and judges the last of them.
-    pub fn score(&mut self, round: usize, loss: Loss) -> Result<Verdict> {
-        for (index, curves) in self.history.chunks_mut(self.scorers.len()).enumerate() {
-            let (margins, set) = (&self.margins[index], self.sets[index].1);
-            let predictions =
-                Predictions::from_margins(margins, set.labels(), set.weights(), loss, self.params.threads())?;
-            for (curve, scorer) in curves.iter_mut().zip(&mut self.scorers) {
-                curve.values.push((scorer.score)(index, &predictions)?);
+    pub fn score(&mut self, round: usize) -> Result<Verdict> {
+        let Setup { params, eval_sets, loss, .. } = *self.setup;
+        for (index, curves) in self.history.chunks_mut(self.built_in.len() + self.own.len()).enumerate() {
+            let (margins, set) = (&self.margins[index], eval_sets[index]);
+            let predictions = Predictions::from_margins(margins, set.labels(), set.weights(), loss, params.threads())?;
+            let built_in = self.built_in.iter().map(|&metric| Ok(predictions.score(metric)));
+            let scores = built_in.chain(self.own.iter_mut().map(|scorer| (scorer.score)(index, &predictions)));
+            for (curve, score) in curves.iter_mut().zip(scores) {
+                curve.values.push(score?);
             }
         }
-        let (Some(patience), Some(Curve { set, metric, values }), Some(scorer)) =
-            (self.params.early_stopping_rounds, self.history.last(), self.scorers.last())
+        let (Some(patience), Some(Curve { set, metric, values })) = (params.early_stopping_rounds, self.history.last())
         else {
             return Ok(Verdict::GoOn);
         };
-        let merit = if scorer.higher_is_better { values[round] } else { -values[round] };
+        let higher_is_better = match self.own.last() {
+            Some(scorer) => scorer.higher_is_better,
+            None => self.built_in.last().is_some_and(|metric| metric.higher_is_better()),
+        };
+        let score = if higher_is_better { values[round] } else { -values[round] };
         ensure!(
-            !merit.is_nan(),
+            !score.is_nan(),
             Data,
             "early stopping cannot watch {metric} on {set}: it is NaN. Does that set hold both classes?"
         );
-        Ok(match self.best.filter(|&(_, most)| merit <= most) {
+        Ok(match self.best.filter(|&(_, most)| score <= most) {
             Some((best_round, _)) if round - best_round >= patience => Verdict::Stop,
             Some(_) => Verdict::GoOn,
             None => {
-                self.best = Some((round, merit));
+                self.best = Some((round, score));
                 Verdict::Best
             }
         })

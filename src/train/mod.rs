@@ -1,21 +1,19 @@
-//! Training: the one round loop, over either engine.
+//! Training: the parameters, the round loop over either engine, and the level loop over any backend.
 
 mod evaluation;
-mod native;
+mod levels;
 mod params;
-pub mod sampling;
 
 pub use evaluation::Curve;
 use evaluation::{Evaluation, Scorer, Verdict};
-pub use native::grow_tree;
-pub use params::{Engine, MAX_BIN, MAX_DEPTH, Params, SamplingMethod};
+pub(crate) use levels::grow_tree;
+pub(crate) use params::{DECLARED, InXgboost};
+pub use params::{Engine, MAX_BIN, Params, SamplingMethod};
 
-use crate::backend::{Work, gpu};
-use crate::error::ensure;
 use crate::loss::class_weights;
 use crate::metrics::Predictions;
 use crate::model::Document;
-use crate::{Backend, Dataset, Device, Features, Loss, Model, Result, xgboost};
+use crate::{Backend, Dataset, Device, Loss, Model, Result};
 
 /// What the round loop asks of an engine.
 pub(crate) trait Booster {
@@ -27,6 +25,12 @@ pub(crate) trait Booster {
     fn finish(self: Box<Self>) -> Result<Document>;
 }
 
+/// The round loop, as an engine is handed it.
+pub(crate) type RoundLoop<'a> = &'a mut dyn FnMut(Box<dyn Booster + '_>) -> Result<Document>;
+
+/// An engine: it makes a booster, and gives it to the round loop.
+pub(crate) type RunEngine = fn(&Setup, &Backend, RoundLoop) -> Result<Document>;
+
 /// What an engine starts from. The parameters are resolved.
 pub(crate) struct Setup<'a> {
     pub params: &'a Params,
@@ -34,7 +38,6 @@ pub(crate) struct Setup<'a> {
     pub eval_sets: &'a [&'a Dataset<'a>],
     pub loss: Loss,
     pub base_score: f32,
-    pub backend: &'a Backend,
 }
 
 /// The state of a fit after a round.
@@ -65,16 +68,11 @@ type Observer<'a> = Box<dyn FnMut(Progress) -> Result<()> + 'a>;
 
 /// A fit with evaluation sets, metrics or a progress callback. Callbacks run on the calling thread.
 pub struct Trainer<'a> {
-    params: &'a Params,
+    pub(crate) params: &'a Params,
     eval_sets: Vec<(String, &'a Dataset<'a>)>,
     own_metrics: Vec<Scorer<'a>>,
     observer: Option<Observer<'a>>,
-    backend: Option<Backend>,
-}
-
-/// Trains a model. [`Trainer`] adds evaluation sets and progress, and says more about the fit.
-pub fn train(params: &Params, data: &Dataset) -> Result<Model> {
-    Ok(Trainer::new(params).fit(data)?.model)
+    pub(crate) backend: Option<Backend>,
 }
 
 impl<'a> Trainer<'a> {
@@ -112,9 +110,8 @@ impl<'a> Trainer<'a> {
         self
     }
 
-    /// Runs the fit.
-    pub fn fit(mut self, data: &Dataset) -> Result<Fit> {
-        let params = &self.params.resolved()?;
+    /// The round loop, with resolved parameters.
+    pub(crate) fn run(&mut self, params: &Params, data: &Dataset, backend: &Backend, engine: RunEngine) -> Result<Fit> {
         let loss = params.loss()?;
         let base_score = match params.base_score {
             Some(score) => {
@@ -122,72 +119,37 @@ impl<'a> Trainer<'a> {
             }
             None => loss.base_score(data.labels(), data.weights())?,
         };
-        let start = crate::loss::base_margin(base_score);
-        let mut evaluation = Evaluation::new(params, data, &self.eval_sets, self.own_metrics, start)?;
-        let backend = self.backend.map_or_else(|| choose_backend(params, data), Ok)?.with_threads(params.threads());
         let sets: Vec<&Dataset> = self.eval_sets.iter().map(|(_, set)| *set).collect();
-        let setup = Setup { params, data, eval_sets: &sets, loss, base_score, backend: &backend };
-        let prepared;
-        let mut booster: Box<dyn Booster> = match params.engine {
-            Engine::Native => {
-                prepared = native::Prepared::new(&setup)?;
-                Box::new(native::Native::new(&setup, &prepared)?)
-            }
-            Engine::Xgboost => xgboost::booster(&setup)?,
-        };
+        let setup = Setup { params, data, eval_sets: &sets, loss, base_score };
+        let mut evaluation = Evaluation::new(&setup, &self.eval_sets, &mut self.own_metrics)?;
 
-        for round in 0..params.n_estimators {
-            booster.boost(round, &mut evaluation.margins)?;
-            let verdict = evaluation.score(round, loss)?;
-            if let Some(observer) = &mut self.observer {
-                observer(Progress { rounds: round + 1, history: &evaluation.history })?;
+        let document = engine(&setup, &backend.clone().with_threads(params.threads()), &mut |mut booster| {
+            for round in 0..params.n_estimators {
+                booster.boost(round, &mut evaluation.margins)?;
+                let verdict = evaluation.score(round)?;
+                if let Some(observer) = &mut self.observer {
+                    observer(Progress { rounds: round + 1, history: &evaluation.history })?;
+                }
+                match verdict {
+                    Verdict::Best => booster.mark_best()?,
+                    Verdict::GoOn => {}
+                    Verdict::Stop => break,
+                }
             }
-            match verdict {
-                Verdict::Best => booster.mark_best()?,
-                Verdict::GoOn => {}
-                Verdict::Stop => break,
-            }
-        }
+            booster.finish()
+        })?;
 
-        let mut model = Model::from_training(booster.finish()?, loss, base_score, data.schema().clone())?;
+        let mut model = Model::from_training(document, loss, base_score, data.schema().clone())?;
         model.set_threads(params.threads());
         let warnings = if model.is_constant() { vec![why_no_split(&setup)] } else { Vec::new() };
-        Ok(Fit {
-            model,
-            best_round: evaluation.best_round(),
-            history: evaluation.history,
-            device: backend.device(),
-            warnings,
-        })
+        let (best_round, device) = (evaluation.best_round(), backend.device());
+        Ok(Fit { model, best_round, history: evaluation.history, device, warnings })
     }
 }
 
 pub(crate) fn diverged(round: usize) -> crate::Error {
     let cure = "lower learning_rate, raise reg_lambda or min_child_weight, or set max_delta_step";
     crate::Error::Parameter(format!("training diverged by round {round}: {cure}"))
-}
-
-fn choose_backend(params: &Params, data: &Dataset) -> Result<Backend> {
-    if let Features::Cuda(array) = data.features() {
-        let holder = gpu::device_of(array)?;
-        ensure!(
-            [Device::Auto, holder].contains(&params.device),
-            Parameter,
-            "device is {}, but the features are on {holder}",
-            params.device
-        );
-        return Backend::open(holder);
-    }
-    // A GPU holds every cell of a sparse matrix, and the CPU only its entries.
-    if params.device == Device::Auto && matches!(data.features(), Features::Host(matrix) if matrix.is_very_sparse()) {
-        return Ok(Backend::cpu());
-    }
-    let work = Work::Fit { cells: data.features().rows() * data.features().columns(), rounds: params.n_estimators };
-    let backend = Backend::open_for(params.device, work)?;
-    let declined = params.engine == Engine::Xgboost
-        && params.device == Device::Auto
-        && !xgboost::gains_from(backend.device(), params)?;
-    Ok(if declined { Backend::cpu() } else { backend })
 }
 
 fn why_no_split(setup: &Setup) -> String {

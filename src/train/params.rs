@@ -5,19 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::sampling::Sampling;
-use crate::backend::SplitRules;
 use crate::error::ensure;
+use crate::tree::{MAX_DEPTH, Sampling, SplitRules};
 use crate::{Device, Error, Hessian, Loss, Result, Threads};
 
-/// The deepest tree of the native engine.
-pub const MAX_DEPTH: usize = 32;
 /// The most bins a feature has in the native engine.
 pub const MAX_BIN: usize = 4096;
 
 /// Who grows the trees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
     /// focalboost's own kernels.
@@ -29,7 +25,6 @@ pub enum Engine {
 
 /// How `subsample` chooses rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
 #[serde(rename_all = "snake_case")]
 pub enum SamplingMethod {
     /// Every row has the same chance.
@@ -39,92 +34,107 @@ pub enum SamplingMethod {
     GradientBased,
 }
 
-/// Everything that decides a fit. Apart from the loss, the names and meanings are XGBoost's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Params {
-    /// How strongly well-classified rows are discounted; 0 is plain cross-entropy.
-    pub focal_gamma: f64,
-    /// The weight of the positive class.
-    pub imbalance_alpha: f64,
-    /// Which second derivative of the loss is used.
-    pub hessian: Hessian,
-    /// The number of boosting rounds.
-    pub n_estimators: usize,
-    /// The factor on every leaf value.
-    pub learning_rate: f64,
-    /// The most splits from the root to a leaf.
-    pub max_depth: usize,
-    /// The least sum of hessians in a child.
-    pub min_child_weight: f64,
-    /// L2 regularisation of leaf values.
-    pub reg_lambda: f64,
-    /// L1 regularisation of leaf values.
-    pub reg_alpha: f64,
-    /// The least gain of a split.
-    pub gamma: f64,
-    /// The largest leaf value before the learning rate; 0 is no limit.
-    pub max_delta_step: f64,
-    /// The most bins of a numeric feature.
-    pub max_bin: usize,
-    /// The share of rows that each tree is grown on.
-    pub subsample: f64,
-    /// How those rows are chosen.
-    pub sampling_method: SamplingMethod,
-    /// The share of features that each tree may split on.
-    pub colsample_bytree: f64,
-    /// A second factor on the positive class; it multiplies `imbalance_alpha`.
-    pub scale_pos_weight: f64,
-    /// The sigmoid of the starting margin. By default, the start is the constant margin of least loss.
-    pub base_score: Option<f64>,
-    /// Stop after this many rounds without progress in the last metric on the last evaluation set.
-    pub early_stopping_rounds: Option<usize>,
-    /// The metrics to compute on the evaluation sets. By default, the training loss.
-    pub eval_metric: Vec<String>,
-    /// Who grows the trees.
-    pub engine: Engine,
-    /// Where to compute.
-    pub device: Device,
-    /// XGBoost's tree method. `gpu_hist` means `hist` on `cuda`.
-    pub tree_method: String,
-    /// The number of threads. By default, one for each core.
-    pub n_jobs: Option<i32>,
-    /// The seed of all sampling.
-    pub random_state: u64,
-    /// Further XGBoost parameters. One that also stands above, under any of its names, replaces the value there.
-    pub xgboost_params: BTreeMap<String, Value>,
+/// What the XGBoost engine does with a parameter.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum InXgboost {
+    /// It passes it to every booster.
+    Always,
+    /// It passes it to boosters of trees.
+    Trees,
+    /// Its `settings` function puts it into XGBoost's words.
+    Translated,
+    /// XGBoost need not know it: it acts through the gradients or the round loop.
+    Never,
 }
 
-impl Default for Params {
-    fn default() -> Self {
-        Self {
-            focal_gamma: 2.0,
-            imbalance_alpha: 1.0,
-            hessian: Hessian::Safe,
-            n_estimators: 100,
-            learning_rate: 0.1,
-            max_depth: 6,
-            min_child_weight: 1.0,
-            reg_lambda: 1.0,
-            reg_alpha: 0.0,
-            gamma: 0.0,
-            max_delta_step: 0.0,
-            max_bin: 256,
-            subsample: 1.0,
-            sampling_method: SamplingMethod::Uniform,
-            colsample_bytree: 1.0,
-            scale_pos_weight: 1.0,
-            base_score: None,
-            early_stopping_rounds: None,
-            eval_metric: Vec::new(),
-            engine: Engine::Native,
-            device: Device::Auto,
-            tree_method: "hist".into(),
-            n_jobs: None,
-            random_state: 0,
-            xgboost_params: BTreeMap::new(),
+/// What the command line and the XGBoost engine know of a parameter.
+pub(crate) struct Declared {
+    pub name: &'static str,
+    #[cfg(feature = "cli")]
+    pub help: &'static str,
+    pub in_xgboost: InXgboost,
+    /// XGBoost's other name for it.
+    alias: Option<&'static str>,
+}
+
+/// Declares each parameter once. Tests hold Python's defaults and the manual's tables to these.
+macro_rules! params {
+    ($($(#[doc = $help:literal])+ $name:ident: $kind:ty = $default:expr, $in_xgboost:ident $(, $alias:literal)?;)*) => {
+        /// Everything that decides a fit. Apart from the loss, the names and meanings are XGBoost's.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Params {
+            $($(#[doc = $help])+ pub $name: $kind,)*
         }
-    }
+
+        impl Default for Params {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        pub(crate) const DECLARED: &[Declared] = &[$(Declared {
+            name: stringify!($name),
+            #[cfg(feature = "cli")]
+            help: concat!($($help),+),
+            in_xgboost: InXgboost::$in_xgboost,
+            alias: [$($alias)?].first().copied(),
+        }),*];
+    };
+}
+
+params! {
+    /// How strongly well-classified rows are discounted; 0 is plain cross-entropy.
+    focal_gamma: f64 = 2.0, Never;
+    /// The weight of the positive class.
+    imbalance_alpha: f64 = 1.0, Never;
+    /// Which second derivative of the loss is used: safe or exact.
+    hessian: Hessian = Hessian::Safe, Never;
+    /// The number of boosting rounds.
+    n_estimators: usize = 100, Never;
+    /// The factor on every leaf value.
+    learning_rate: f64 = 0.1, Always, "eta";
+    /// The most splits from the root to a leaf.
+    max_depth: usize = 6, Trees;
+    /// The least sum of hessians in a child.
+    min_child_weight: f64 = 1.0, Trees;
+    /// L2 regularisation of leaf values.
+    reg_lambda: f64 = 1.0, Always, "lambda";
+    /// L1 regularisation of leaf values.
+    reg_alpha: f64 = 0.0, Always, "alpha";
+    /// The least gain of a split.
+    gamma: f64 = 0.0, Trees, "min_split_loss";
+    /// The largest leaf value before the learning rate; 0 is no limit.
+    max_delta_step: f64 = 0.0, Trees;
+    /// The most bins of a numeric feature.
+    max_bin: usize = 256, Trees;
+    /// The share of rows that each tree is grown on.
+    subsample: f64 = 1.0, Trees;
+    /// How those rows are chosen: uniform or gradient_based.
+    sampling_method: SamplingMethod = SamplingMethod::Uniform, Trees;
+    /// The share of features that each tree may split on.
+    colsample_bytree: f64 = 1.0, Trees;
+    /// A second factor on the weight of the positive class.
+    scale_pos_weight: f64 = 1.0, Never;
+    /// The sigmoid of the starting margin. By default, the start is the constant margin of least loss.
+    base_score: Option<f64> = None, Translated;
+    /// Stop after this many rounds without progress in the last metric on the last evaluation set.
+    early_stopping_rounds: Option<usize> = None, Never;
+    /// What to measure on the evaluation sets, such as average_precision, roc_auc, logloss or f1. By default, the
+    /// training loss.
+    eval_metric: Vec<String> = Vec::new(), Never;
+    /// Who grows the trees: native or xgboost.
+    engine: Engine = Engine::Native, Never;
+    /// Where to compute: auto, cpu, cuda, cuda:N or wgpu.
+    device: Device = Device::Auto, Translated;
+    /// XGBoost's tree method; gpu_hist means hist on cuda.
+    tree_method: String = "hist".into(), Trees;
+    /// The number of threads. By default, one for each core.
+    n_jobs: Option<i32> = None, Translated, "nthread";
+    /// The seed of all sampling, and of the folds of a cross-validation.
+    random_state: u64 = 0, Translated, "seed";
+    /// Further XGBoost parameters. One that also stands above, under any of its names, replaces the value there.
+    xgboost_params: BTreeMap<String, Value> = BTreeMap::new(), Translated;
 }
 
 impl Params {
@@ -154,15 +164,8 @@ impl Params {
         self.check_ranges()?;
         let mut params = Self { xgboost_params: BTreeMap::new(), ..self.clone() };
         for (given, value) in &self.xgboost_params {
-            let name = match given.as_str() {
-                "eta" => "learning_rate",
-                "lambda" => "reg_lambda",
-                "alpha" => "reg_alpha",
-                "min_split_loss" => "gamma",
-                "nthread" => "n_jobs",
-                "seed" => "random_state",
-                name => name,
-            };
+            let aliased = DECLARED.iter().find(|parameter| parameter.alias == Some(given));
+            let name = aliased.map_or(given.as_str(), |parameter| parameter.name);
             match (name, value.as_str()) {
                 ("objective", Some("binary:logistic")) | ("booster", Some("gbtree")) => {}
                 ("objective", _) => {
@@ -260,13 +263,13 @@ impl Params {
     }
 
     /// The regularisation, as the backends take it.
-    pub fn split_rules(&self) -> SplitRules {
+    pub(crate) fn split_rules(&self) -> SplitRules {
         let Self { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, .. } = *self;
         SplitRules { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate }
     }
 
     /// The row sampling, as the backends take it.
-    pub fn sampling(&self) -> Sampling {
+    pub(crate) fn sampling(&self) -> Sampling {
         match self.sampling_method {
             _ if self.subsample >= 1.0 => Sampling::All,
             SamplingMethod::Uniform => Sampling::Uniform(self.subsample as f32),

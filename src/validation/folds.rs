@@ -60,8 +60,7 @@ impl Fold {
         let mut fit = trainer.fit(&self.training)?;
         fit.model.set_threads(params.threads());
         let (margins, loss) = (fit.model.margins(self.held_out.features())?, fit.model.loss());
-        let mut probabilities = vec![0.0; margins.len()];
-        crate::Backend::cpu().with_threads(params.threads()).probabilities(&loss, &margins, &mut probabilities)?;
+        let probabilities = loss.probabilities(&margins, params.threads())?;
         Ok(FoldFit {
             rows: self.rows.clone(),
             margins,

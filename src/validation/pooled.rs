@@ -9,7 +9,7 @@ use crate::metrics::{Confusion, Goal, Metric, Predictions, is_positive};
 use crate::train::Curve;
 use crate::{Device, Error, Loss, Result, Threads};
 
-/// How rows are called positive. As text: a probability, or a [`Goal`].
+/// How rows are predicted positive. As text: a probability, or a [`Goal`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ThresholdRule {
     /// As [`is_positive`] says for this threshold.
@@ -39,9 +39,9 @@ impl FromStr for ThresholdRule {
 pub struct Decision {
     /// The given threshold, or the one chosen on all held-out rows. None if none reaches a required precision.
     pub threshold: Option<f64>,
-    /// The outcome when each fold is called at a threshold that only the other folds chose.
+    /// The outcome when each fold is predicted at a threshold that only the other folds chose.
     pub confusion: Confusion,
-    calls: Vec<bool>,
+    predicted: Vec<bool>,
 }
 
 /// Each held-out row's prediction, from the model that did not see it. Metrics are computed over all of them at once,
@@ -118,9 +118,9 @@ impl OutOfFold {
         decision: &Decision,
         weights: Option<&[f32]>,
     ) -> Result<Vec<f64>> {
-        ensure!(decision.calls.len() == self.rows.len(), Data, "the decision was made on other folds");
+        ensure!(decision.predicted.len() == self.rows.len(), Data, "the decision was made on other folds");
         let predictions = self.weighted(weights)?;
-        let confusion = predictions.confusion_of(|at| decision.calls[at]);
+        let confusion = predictions.confusion_of(|at| decision.predicted[at]);
         Ok(metrics.iter().map(|&metric| confusion.score(metric).unwrap_or_else(|| predictions.score(metric))).collect())
     }
 
@@ -132,7 +132,7 @@ impl OutOfFold {
             ThresholdRule::Fixed(threshold) => threshold,
             ThresholdRule::Chosen(goal) => all.choose_threshold(goal),
         };
-        let mut calls = Vec::with_capacity(self.rows.len());
+        let mut predicted = Vec::with_capacity(self.rows.len());
         for fold in &self.folds {
             let own = match rule {
                 ThresholdRule::Fixed(threshold) => threshold,
@@ -144,9 +144,9 @@ impl OutOfFold {
                     self.weighted(Some(&weights))?.choose_threshold(goal).or(Some(f64::INFINITY))
                 }
             };
-            calls.extend(self.probabilities[fold.clone()].iter().map(|&probability| is_positive(probability, own)));
+            predicted.extend(self.probabilities[fold.clone()].iter().map(|&probability| is_positive(probability, own)));
         }
-        Ok(Decision { threshold, confusion: all.confusion_of(|at| calls[at]), calls })
+        Ok(Decision { threshold, confusion: all.confusion_of(|at| predicted[at]), predicted })
     }
 
     /// Each feature's share of the total gain, averaged over the folds.

@@ -1,14 +1,14 @@
 //! Arrays that are already in CUDA memory.
 
+use crate::backend::gpu::driver::CudaGpu;
+use crate::backend::gpu::{Array, Context};
+use crate::data::cuts::Coding;
+use crate::data::{CudaArray, Cuts, Element};
+use crate::random::hash;
+use crate::{Loss, LossRows, Matrix, Model, Params, Threads, Trainer};
 use bytemuck::Pod;
-use focalboost::backend::gpu::driver::CudaGpu;
-use focalboost::backend::gpu::{Array, Context};
-use focalboost::data::cuts::Coding;
-use focalboost::data::{CudaArray, Cuts, Element};
-use focalboost::random::hash;
-use focalboost::{Loss, LossRows, Matrix, Model, Params, Threads, Trainer};
 
-use crate::tables::Table;
+use crate::conformance::tables::Table;
 
 /// The per-thread stream, on which a context copies.
 const STREAM: u64 = 2;
@@ -137,7 +137,7 @@ pub fn keep_rare_values<G: CudaGpu>(context: &Context<G>) {
     });
 }
 
-fn fit<G: CudaGpu>(context: &Context<G>, data: &focalboost::Dataset) -> Model {
+fn fit<G: CudaGpu>(context: &Context<G>, data: &crate::Dataset) -> Model {
     let params = Params { n_estimators: 3, max_depth: 5, learning_rate: 0.5, ..Params::default() };
     Trainer::new(&params).backend(context.backend()).fit(data).unwrap().model
 }
@@ -181,8 +181,8 @@ pub fn may_pass_2_to_the_32_cells<G: CudaGpu>(context: &Context<G>) {
     const FAR: usize = (1 << 32) + 8;
     let cells = match context.zeros::<f32>(FAR + 1) {
         // A small card, or a host that grants no memory on credit.
-        Err(error @ focalboost::Error::OutOfMemory { .. }) if std::env::var_os("CI").is_none() => {
-            return crate::skip(&error);
+        Err(error @ crate::Error::OutOfMemory { .. }) if std::env::var_os("CI").is_none() => {
+            return crate::conformance::skip(&error);
         }
         cells => cells.unwrap(),
     };

@@ -1,18 +1,18 @@
 //! What only a real card can show: the driver calls, streams, and sizes that the stand-in is too slow for.
 
+use crate::backend::{FixedPair, NodeRows, Sums, gpu};
+use crate::data::{CudaArray, Element};
+use crate::{BinTiles, Device, Engine, Error, Loss, Params, Trainer};
 use cudarc::driver::{CudaContext, DevicePtr};
-use focalboost::backend::{FixedPair, NodeRows, Sums, gpu};
-use focalboost::data::{CudaArray, Element};
-use focalboost::{BinTiles, Device, Engine, Error, Loss, Params, Trainer};
 use serde_json::json;
 
-use crate::arrays::Held;
-use crate::tables::Table;
+use crate::conformance::arrays::Held;
+use crate::conformance::tables::Table;
 
 #[test]
 fn cuda_work_waits_for_the_owners_stream() {
     const ROWS: usize = 1 << 26;
-    let Some(_) = crate::card() else { return };
+    let Some(_) = crate::conformance::card() else { return };
     let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
     let (zeros, ones) = (stream.alloc_zeros::<f32>(ROWS).unwrap(), stream.clone_htod(&vec![1.0_f32; ROWS]).unwrap());
     let mut values = stream.alloc_zeros::<f32>(ROWS).unwrap();
@@ -30,10 +30,10 @@ fn cuda_work_waits_for_the_owners_stream() {
 
 #[test]
 fn cuda_features_are_trained_on_and_scored_where_they_are() {
-    let Some(context) = crate::card() else { return };
+    let Some(context) = crate::conformance::card() else { return };
     let table = Table::mixed(100_000);
     let features = Held::new(&context, &table.cells, 0, [100_000, 9], [9, 1]);
-    let fit = |data: &focalboost::Dataset, device| {
+    let fit = |data: &crate::Dataset, device| {
         Trainer::new(&Params { n_estimators: 10, device, ..Params::default() }).eval_set("all", data).fit(data).unwrap()
     };
     let (there, here) =
@@ -51,7 +51,7 @@ fn cuda_features_are_trained_on_and_scored_where_they_are() {
 
 #[test]
 fn cuda_recovers_from_too_little_memory() {
-    let Some(context) = crate::card() else { return };
+    let Some(context) = crate::conformance::card() else { return };
     assert!(matches!(context.zeros::<u8>(1 << 44), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 44));
     assert_eq!(context.read(&context.array(&[7_u32]).unwrap(), 0..1).unwrap(), [7]);
 }
@@ -59,11 +59,11 @@ fn cuda_recovers_from_too_little_memory() {
 #[test]
 fn cuda_histograms_pass_2_to_the_32_cells() {
     const ROWS: usize = (1 << 26) + 1000;
-    let Some(context) = crate::card() else { return };
+    let Some(context) = crate::conformance::card() else { return };
     let mut bins = vec![0; ROWS * 64];
     bins[ROWS * 64 - 1] = 9;
     let mut workspace = match context.backend().workspace(BinTiles::row_major(&bins, 64).unwrap()) {
-        Err(error @ Error::OutOfMemory { .. }) => return crate::skip(&error),
+        Err(error @ Error::OutOfMemory { .. }) => return crate::conformance::skip(&error),
         workspace => workspace.unwrap(),
     };
     workspace.load_gradients(&vec![FixedPair { grad: -5, hess: 1 }; ROWS]).unwrap();
@@ -75,13 +75,13 @@ fn cuda_histograms_pass_2_to_the_32_cells() {
 
 #[test]
 fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
-    let Some(context) = crate::card() else { return };
+    let Some(context) = crate::conformance::card() else { return };
     let mut table = Table::mixed(50_000);
     table.cells.iter_mut().filter(|cell| cell.is_infinite()).for_each(|cell| *cell = 0.0);
     let features = Held::new(&context, &table.cells, 0, [50_000, 9], [9, 1]);
     let wide: Vec<f64> = table.cells.iter().map(|&cell| cell.into()).collect();
     let (there, here) = (table.dataset(features.1), table.dataset(table.matrix()));
-    let converted = table.dataset(focalboost::Matrix::row_major(&wide, 9).unwrap());
+    let converted = table.dataset(crate::Matrix::row_major(&wide, 9).unwrap());
     let variants = [
         json!({}),
         json!({"num_parallel_tree": 2}),
@@ -89,7 +89,7 @@ fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
         json!({"booster": "dart", "rate_drop": 0.1}),
     ];
     for variant in variants {
-        let fit = |data: &focalboost::Dataset, device| {
+        let fit = |data: &crate::Dataset, device| {
             let xgboost_params = serde_json::from_value(variant.clone()).unwrap();
             let params = Params {
                 n_estimators: 20,
@@ -113,21 +113,21 @@ fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
             );
         }
         // Before 3.5, its sketch adds up weights in an order that may vary.
-        let repeats = focalboost::xgboost::Library::get().unwrap().version() >= [3, 5, 0];
+        let repeats = crate::xgboost::Library::get().unwrap().version() >= [3, 5, 0];
         assert!(!repeats || fits[1].model.to_json() == fits[2].model.to_json(), "{variant}");
     }
 }
 
 #[test]
 fn cuda_rounds_of_xgboost_grow_the_native_trees() {
-    let Some(_) = crate::card() else { return };
+    let Some(_) = crate::conformance::card() else { return };
     // With few distinct values every sketch finds the same cuts, so both engines must grow the same model.
     let mut table = Table::numeric(30_000, 6, 0.1).weighted();
     table.cells.iter_mut().for_each(|cell| *cell = (*cell * 4.0).round().clamp(-20.0, 20.0));
     let data = table.dataset(table.matrix());
     let [ours, theirs] = [Engine::Native, Engine::Xgboost].map(|engine| {
         let params = Params { n_estimators: 10, max_depth: 3, engine, device: Device::Cuda(0), ..Params::default() };
-        focalboost::train(&params, &data).unwrap().margins(data.features()).unwrap()
+        crate::train(&params, &data).unwrap().margins(data.features()).unwrap()
     });
     let agreeing = ours.iter().zip(&theirs).filter(|(ours, theirs)| (*ours - *theirs).abs() < 1e-3).count();
     assert!(agreeing > 29_700, "only {agreeing} margins agree");

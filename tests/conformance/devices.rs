@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use focalboost::backend::Job;
-use focalboost::backend::gpu::{self, Context};
-use focalboost::train::sampling::Sampling;
-use focalboost::{Backend, BinTiles, Device, Error, Loss};
+use crate::backend::Job;
+use crate::backend::gpu::{self, Context};
+use crate::tree::Sampling;
+use crate::{Backend, BinTiles, Device, Error, Loss};
 
-use crate::stand_in::{Log, StandIn};
-use crate::tables::Table;
-use crate::trainer::{Binned, grow};
+use crate::conformance::stand_in::{Log, StandIn};
+use crate::conformance::tables::Table;
+use crate::conformance::trainer::{Binned, grow};
 
 fn watched(device: StandIn) -> (Context<StandIn>, Arc<Mutex<Log>>) {
     let log = device.log.clone();
@@ -61,8 +61,8 @@ fn too_little_memory_is_an_error_with_the_size_of_the_job() {
     assert!((bytes as usize).abs_diff(true_bytes) < true_bytes / 20, "{bytes} were asked for, {true_bytes} are needed");
 
     // One node's histogram cannot be divided among buffers.
-    let mut wide = crate::SMALL_WGPU.workspace(BinTiles::row_major(&[0; 97], 97).unwrap()).unwrap();
-    let error = wide.load_nodes(&[focalboost::backend::NodeRows::All]).unwrap_err();
+    let mut wide = crate::conformance::SMALL_WGPU.workspace(BinTiles::row_major(&[0; 97], 97).unwrap()).unwrap();
+    let error = wide.load_nodes(&[crate::backend::NodeRows::All]).unwrap_err();
     assert!(matches!(error, Error::OutOfMemory { bytes: 397_312, .. }), "{error}");
 }
 
@@ -72,13 +72,7 @@ fn the_owners_streams_are_followed() {
     let array = context.array(&[0.0_f32; 8]).unwrap();
     // SAFETY: `array` outlives the call, and the stand-in only notes the streams.
     let [margins, out] = [(0, 71), (16, 72)].map(|(offset, stream)| unsafe {
-        focalboost::data::CudaArray::new(
-            array.address() + offset,
-            focalboost::data::Element::F32,
-            [4, 1],
-            [1, 1],
-            stream,
-        )
+        crate::data::CudaArray::new(array.address() + offset, crate::data::Element::F32, [4, 1], [1, 1], stream)
     });
     context.probabilities_in_place(&Loss::default(), &margins, &out).unwrap();
     assert_eq!(log.lock().unwrap().followed, [72, 71]);

@@ -1,9 +1,9 @@
 //! The loss kernels.
 
-use focalboost::{Backend, Hessian, Loss, LossRows};
+use crate::{Backend, Hessian, Loss, LossRows};
 use proptest::prelude::*;
 
-use crate::tables::for_all;
+use crate::conformance::tables::for_all;
 
 const TOLERANCE: f64 = 1e-4;
 
@@ -120,10 +120,6 @@ pub fn are_the_slopes_of_the_loss(backend: &Backend) {
 }
 
 pub fn scale_exactly_with_whole_weights(backend: &Backend) {
-    if backend.description() == Backend::reference().description() {
-        // The reference rounds once, after the weight.
-        return;
-    }
     let margins: Vec<f32> = (0..999).map(|at| (at - 500) as f32 / 37.0).collect();
     let labels: Vec<f32> = (0..999).map(|at| [0.0, 1.0, 0.3][at % 3]).collect();
     let weights: Vec<f32> = (0..999).map(|at| (at % 17) as f32).collect();

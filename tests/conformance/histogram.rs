@@ -1,11 +1,11 @@
 //! The histogram kernels, whose sums must equal plain integer sums exactly.
 
-use focalboost::backend::{FixedPair, NodeRows, Sums, Workspace};
-use focalboost::random::hash;
-use focalboost::{Backend, BinTiles, Loss, LossRows};
+use crate::backend::{FixedPair, NodeRows, Sums, Workspace};
+use crate::random::hash;
+use crate::{Backend, BinTiles, Loss, LossRows};
 use proptest::prelude::*;
 
-use crate::tables::for_all;
+use crate::conformance::tables::for_all;
 
 struct Case {
     columns: usize,

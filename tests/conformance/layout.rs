@@ -1,10 +1,10 @@
 //! The host, the kernels and the shaders agree on records, buffers and blocks. The stand-in's build holds the records
 //! against the C++.
 
-use focalboost::backend::gpu::driver::{KERNELS, Slot, layouts};
+use crate::backend::gpu::driver::{KERNELS, Slot, layouts};
 use wgpu::naga;
 
-use crate::stand_in::build::kernels;
+use crate::conformance::stand_in::build::kernels;
 
 fn snake_case(slot: Slot) -> String {
     let letter =

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use focalboost::backend::Job;
-use focalboost::backend::gpu::Context;
-use focalboost::backend::gpu::driver::KERNELS;
-use focalboost::train::sampling::Sampling;
+use crate::backend::Job;
+use crate::backend::gpu::Context;
+use crate::backend::gpu::driver::KERNELS;
+use crate::tree::Sampling;
 
-use crate::stand_in::{StandIn, build};
-use crate::tables::Table;
-use crate::trainer::{Binned, grow};
+use crate::conformance::stand_in::{StandIn, build};
+use crate::conformance::tables::Table;
+use crate::conformance::trainer::{Binned, grow};
 
 fn record(shared_bytes: u32, work: impl FnOnce(&Context<StandIn>)) -> Vec<u8> {
     let device = StandIn::new(shared_bytes);
@@ -47,13 +47,13 @@ fn no_kernel_has_a_data_race() {
         record(96 << 10, |context| grow_a_tree(context, Sampling::GradientBased(0.95), 3)),
         record(64 << 10, |context| grow_a_tree(context, Sampling::All, 1)),
         record(96 << 10, |context| {
-            crate::arrays::get_the_loss_in_place(context);
+            crate::conformance::arrays::get_the_loss_in_place(context);
             let table = Table::mixed(36_000);
-            let features = crate::arrays::Held::new(context, &table.cells, 0, [36_000, 9], [9, 1]);
-            let cuts = context.find_cuts(&features.1, None, &table.schema, 16, focalboost::Threads::ONE).unwrap();
+            let features = crate::conformance::arrays::Held::new(context, &table.cells, 0, [36_000, 9], [9, 1]);
+            let cuts = context.find_cuts(&features.1, None, &table.schema, 16, crate::Threads::ONE).unwrap();
             let data = table.dataset(features.1).with_cuts(cuts).unwrap();
-            let params = focalboost::Params { n_estimators: 1, max_depth: 1, ..Default::default() };
-            let model = focalboost::Trainer::new(&params).backend(context.backend()).fit(&data).unwrap().model;
+            let params = crate::Params { n_estimators: 1, max_depth: 1, ..Default::default() };
+            let model = crate::Trainer::new(&params).backend(context.backend()).fit(&data).unwrap().model;
             context.add_margins(model.forest().unwrap(), &features.1, &mut vec![0.0; 36_000]).unwrap();
         }),
     ];

@@ -1,8 +1,8 @@
 //! Data that the tests share.
 
-use focalboost::random::{hash, uniform};
-use focalboost::synthetic::Synthetic;
-use focalboost::{Dataset, Label, Matrix, Schema};
+use crate::random::{hash, uniform};
+use crate::synthetic::Synthetic;
+use crate::{Dataset, Label, Matrix, Schema};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
@@ -63,7 +63,7 @@ impl Table {
     }
 
     /// These labels and weights with the given features.
-    pub fn dataset<'a>(&'a self, features: impl Into<focalboost::Features<'a>>) -> Dataset<'a> {
+    pub fn dataset<'a>(&'a self, features: impl Into<crate::Features<'a>>) -> Dataset<'a> {
         let data = Dataset::new(features, &self.labels).unwrap().with_schema(self.schema.clone()).unwrap();
         self.weights.iter().fold(data, |data, weights| data.with_weights(weights).unwrap())
     }

@@ -1,16 +1,12 @@
-//! The growers, against the reference's.
+//! The trees of each backend, against the rules in `tree` as the reference backend applies them.
 
-use focalboost::backend::{GrownNode, Job, JobFeatures, Split, SplitRules};
-use focalboost::data::{Bins, Cuts};
-use focalboost::model::Forest;
-use focalboost::random::{hash, uniform};
-use focalboost::train::grow_tree;
-use focalboost::train::sampling::Sampling;
-use focalboost::{Backend, Loss, Params, Threads, Trainer};
-
-use crate::tables::Table;
-
-type Tree = Vec<GrownNode>;
+use crate::backend::{Job, JobFeatures, Leaves, Level, Search};
+use crate::conformance::tables::Table;
+use crate::data::{Bins, Cuts};
+use crate::random::{hash, uniform};
+use crate::train::grow_tree;
+use crate::tree::{Condition, Node, NodeLimits, Sampling, Split, SplitRules, Tree};
+use crate::{Backend, Loss, Params, Threads, Trainer};
 
 const RULES: SplitRules = SplitRules {
     reg_lambda: 1.0,
@@ -48,14 +44,16 @@ impl Binned {
     }
 }
 
-/// The trees and the margins after them. Every third tree may use only some of the columns.
+/// Every third tree may use only some of the columns.
+fn limits(job: Job, round: u32) -> NodeLimits {
+    let columns = 0..job.features.cuts().columns().len();
+    NodeLimits { columns: columns.map(|column| round % 3 != 2 || column % 2 == 1).collect() }
+}
+
+/// The trees and the margins after them.
 pub fn grow(backend: &Backend, job: Job, trees: u32) -> (Vec<Tree>, Vec<f32>) {
     let mut grower = backend.grower(job).unwrap();
-    let tree = |round: u32| {
-        let columns = 0..job.features.cuts().columns().len() as u32;
-        let columns: Vec<bool> = columns.map(|column| round % 3 != 2 || column % 2 == 1).collect();
-        grow_tree(&mut *grower, hash(9, round), &columns, job.max_depth).unwrap()
-    };
+    let tree = |round| grow_tree(&mut *grower, &job, hash(9, round), &limits(job, round)).unwrap();
     ((0..trees).map(tree).collect(), grower.margins().unwrap())
 }
 
@@ -63,71 +61,61 @@ fn is_near(found: f64, expected: f64, relative: f64, absolute: f64) -> bool {
     (found - expected).abs() <= relative * expected.abs() + absolute
 }
 
-fn sums_at(tree: &Tree, node: usize) -> [f64; 2] {
-    match tree[node] {
-        GrownNode::Leaf { sums, .. } => sums,
-        GrownNode::Branch { left, .. } => {
-            let [a, b] = [0, 1].map(|side| sums_at(tree, left as usize + side));
-            [a[0] + b[0], a[1] + b[1]]
-        }
-    }
+/// The rows that a split sends left, and the others.
+fn divide(job: Job, rows: &[usize], split: Split) -> (Vec<usize>, Vec<usize>) {
+    let (bins, column) = (job.features.on_host().unwrap(), split.column as usize);
+    rows.iter().partition(|&&row| split.goes_left(&bins.cuts().columns()[column], bins.column(column)[row]))
 }
 
-/// Counts the nodes that agree. Rounding may decide between two different divisions of the rows that gain the same,
-/// and then the nodes below are not counted. Any other difference fails.
-fn agreeing_nodes(found: &Tree, expected: &Tree, [at, place]: [usize; 2]) -> usize {
-    let case = (found[at], expected[place]);
-    match case {
-        (GrownNode::Leaf { sums, value }, GrownNode::Leaf { sums: true_sums, value: true_value }) => {
-            let same_sums =
-                (0..2).all(|part| is_near(sums[part], true_sums[part], 1e-4, 1e-4 * true_sums[1].abs() + 1e-6));
-            assert!(same_sums && is_near(value.into(), true_value.into(), 1e-3, 1e-4), "node {place}: {case:?}");
-            1
-        }
-        (GrownNode::Branch { split, left }, GrownNode::Branch { split: true_split, left: true_left }) => {
-            assert!(is_near(split.gain, true_split.gain, 1e-3, 1e-5), "node {place}: {case:?}");
-            let children = [0, 1].map(|side| [left as usize + side, true_left as usize + side]);
-            if (Split { gain: true_split.gain, ..split }) == true_split {
-                return 1 + children.into_iter().map(|pair| agreeing_nodes(found, expected, pair)).sum::<usize>();
-            }
-            let own = sums_at(found, left as usize)[1];
-            let same_rows = children.iter().any(|&[_, child]| is_near(own, sums_at(expected, child)[1], 1e-5, 0.0));
-            assert!(!same_rows && is_near(split.gain, true_split.gain, 2e-5, 0.0), "node {place}: {case:?}");
-            0
-        }
-        _ => panic!("node {place}: {case:?}"),
-    }
-}
-
-/// Returns the backend's trees.
+/// Has the reference follow the backend's trees, and checks every node on the way. Rounding may decide between two
+/// different divisions of the rows that gain the same; any other difference fails. Returns the trees.
 #[track_caller]
 fn assert_like_the_reference(backend: &Backend, job: Job, trees: u32) -> Vec<Tree> {
-    let ((found, margins), (expected, true_margins)) =
-        (grow(backend, job, trees), grow(&Backend::reference(), job, trees));
-    for (round, (tree, true_tree)) in found.iter().zip(&expected).enumerate() {
-        let agreeing = agreeing_nodes(tree, true_tree, [0, 0]);
-        if agreeing < true_tree.len() {
-            // The margins now differ, and so will the later trees.
-            assert!(round > 0 || 2 * agreeing > true_tree.len(), "a tie hid most of the test: use other data");
-            return found;
+    let ((found, margins), mut reference, mut ties) =
+        (grow(backend, job, trees), Backend::reference().grower(job).unwrap(), 0);
+    let counts = |&row: &usize| job.weights.is_none_or(|weights| weights[row] > 0.0);
+    for (round, tree) in (0..).zip(&found) {
+        reference.compute_gradients().unwrap();
+        reference.open_root(hash(9, round), &limits(job, round)).unwrap();
+        let (mut rows, mut open): (Vec<Vec<usize>>, _) = (vec![(0..margins.len()).filter(counts).collect()], 0..1);
+        for depth in 0..job.max_depth {
+            let level = Level { depth, is_last: false };
+            let Search::Found(mut best) = reference.search_level(level).unwrap() else { panic!("it has no queue") };
+            best.retain(|(_, split)| job.rules.allows_gain(split.gain));
+            let made: Vec<_> = tree.splits().filter(|(node, _)| open.contains(node)).collect();
+            assert!(made.iter().map(|made| made.0).eq(best.iter().map(|best| best.0)), "{made:?}, not {best:?}");
+            for (&(node, split), &(_, best)) in made.iter().zip(&best) {
+                let (left, right) = divide(job, &rows[node], split);
+                assert!(is_near(split.gain, best.gain, 1e-3, 1e-5), "{split:?}, not {best:?}");
+                if (Split { gain: best.gain, ..split }) != best {
+                    let is_other_division = ![&left, &right].contains(&&divide(job, &rows[node], best).0);
+                    assert!(is_other_division && is_near(split.gain, best.gain, 2e-5, 0.0), "{split:?}, not {best:?}");
+                    ties += 1;
+                }
+                rows.extend([left, right]);
+            }
+            reference.apply_splits(level, &made).unwrap();
+            open = open.end..rows.len();
         }
-        let lefts = |tree: &Tree| tree.iter().map(|node| matches!(node, GrownNode::Leaf { .. })).collect::<Vec<_>>();
-        assert_eq!(lefts(tree), lefts(true_tree), "the nodes are in another order");
+        let Leaves::Sums(true_sums) = reference.sum_leaves(tree).unwrap() else { panic!("it has no queue") };
+        assert_eq!(tree.len(), true_sums.len(), "the tree is too deep");
+        for (node, true_sums) in tree.iter().zip(true_sums) {
+            if let Node::Leaf { sums, value } = *node {
+                let same_sums =
+                    (0..2).all(|at| is_near(sums[at], true_sums[at], 1e-4, 1e-4 * true_sums[1].abs() + 1e-6));
+                let same_value = is_near(value.into(), job.rules.leaf_value(true_sums).into(), 1e-3, 1e-4);
+                assert!(same_sums && same_value, "{node:?} should have the sums {true_sums:?}");
+            }
+        }
+        reference.add_tree(tree).unwrap();
     }
-    assert!(margins.iter().zip(true_margins).all(|(&found, expected)| is_near(
-        found.into(),
-        expected.into(),
-        1e-3,
-        1e-3
-    )));
+    assert!(20 * ties <= splits(&found).count(), "{ties} ties are too many to be chance");
+    assert!(margins == reference.margins().unwrap());
     found
 }
 
 fn splits(trees: &[Tree]) -> impl Iterator<Item = Split> {
-    trees
-        .iter()
-        .flatten()
-        .filter_map(|node| if let GrownNode::Branch { split, .. } = node { Some(*split) } else { None })
+    trees.iter().flat_map(Tree::splits).map(|(_, split)| split)
 }
 
 pub fn grows_the_reference_trees(backend: &Backend) {
@@ -159,7 +147,7 @@ pub fn follows_every_rule_of_splitting(backend: &Backend) {
         assert_ne!(assert_like_the_reference(backend, Job { rules, ..base }, 2), plain, "{rules:?} should matter");
     }
     // The positive rows' hessians are negative here.
-    let loss = Loss::new(2.0, 0.05).unwrap().with_hessian(focalboost::Hessian::Exact);
+    let loss = Loss::new(2.0, 0.05).unwrap().with_hessian(crate::Hessian::Exact);
     assert!(assert_like_the_reference(backend, Job { loss, base_margin: -3.0, rules: FREE, ..base }, 1)[0].len() > 5);
 }
 
@@ -185,11 +173,13 @@ pub fn breaks_ties_by_the_rules(backend: &Backend) {
         cells.copy_from_slice(&[half as f32, value, category as f32, half as f32]);
         *label = 0.6 * half as f32 + 0.25 * f32::from(is_high) + 0.1 * category as f32;
     }
-    table.schema.categories.insert(2, [0, 1].map(focalboost::Label::Integer).into());
+    table.schema.categories.insert(2, [0, 1].map(crate::Label::Integer).into());
     let binned = Binned::new(table, 256);
     let trees = assert_like_the_reference(backend, Job { rules: FREE, max_depth: 3, ..binned.job() }, 1);
-    let chosen: Vec<_> = splits(&trees).map(|split| (split.column, split.bin, split.missing_left)).collect();
-    assert_eq!(chosen, [[(0, 0, false), (1, 2, true), (1, 1, false)].as_slice(), &[(2, 0, true); 4]].concat());
+    let chosen: Vec<_> = splits(&trees).map(|split| (split.column, split.condition, split.missing_left)).collect();
+    let by_threshold = [(0, 0, false), (1, 2, true), (1, 1, false)];
+    let by_threshold = by_threshold.map(|(column, bin, left)| (column, Condition::Threshold(bin), left));
+    assert_eq!(chosen, [&by_threshold[..], &[(2, Condition::candidate(true, 0), true); 4]].concat());
 }
 
 /// Soft labels that rise along the first feature make a balanced tree, with a level wider than the kernels' tables.
@@ -221,7 +211,7 @@ pub fn grows_deep_trees(backend: &Backend) {
     let tree = &assert_like_the_reference(backend, job, 1)[0];
     let mut depths = vec![0; tree.len()];
     for (at, node) in tree.iter().enumerate() {
-        if let GrownNode::Branch { left, .. } = *node {
+        if let Node::Branch { left, .. } = *node {
             let below = depths[at] + 1;
             depths[left as usize..][..2].fill(below);
         }
@@ -234,17 +224,17 @@ fn assert_leaves_hold_their_rows(job: Job, tree: &Tree, margins: &[f32]) {
     let (bins, mut hessians) = (job.features.on_host().unwrap(), vec![0.0; tree.len()]);
     for (row, &margin) in margins.iter().enumerate() {
         let mut at = 0;
-        while let GrownNode::Branch { split, left } = tree[at] {
+        while let Node::Branch { split, left } = tree[at] {
             let column = split.column as usize;
             at =
                 left as usize + usize::from(!split.goes_left(&bins.cuts().columns()[column], bins.column(column)[row]));
         }
-        assert!(matches!(tree[at], GrownNode::Leaf { value, .. } if margin == job.base_margin + value));
+        assert!(matches!(tree[at], Node::Leaf { value, .. } if margin == job.base_margin + value));
         let weight = job.weights.map_or(1.0, |weights| weights[row]);
         hessians[at] += f64::from(weight) * job.loss.row(job.base_margin.into(), job.labels[row].into()).hess;
     }
     for (node, expected) in tree.iter().zip(hessians) {
-        assert!(!matches!(node, GrownNode::Leaf { sums, .. } if !is_near(sums[1], expected, 1e-5, 0.0)), "{node:?}");
+        assert!(!matches!(node, Node::Leaf { sums, .. } if !is_near(sums[1], expected, 1e-5, 0.0)), "{node:?}");
     }
 }
 
@@ -288,9 +278,7 @@ pub fn keeps_the_margins_of_its_model(backend: &Backend) {
     let data = table.dataset(table.matrix());
     let params = Params { n_estimators: 2, max_depth: 4, learning_rate: RULES.learning_rate, ..Params::default() };
     let model = Trainer::new(&params).backend(backend.clone()).fit(&data).unwrap().model;
-    let mut predicted = vec![model.base_margin(); 2000];
-    let forest: &Forest = model.forest().unwrap();
-    forest.add_margins(data.features(), &mut predicted, Threads::ONE).unwrap();
+    let predicted = model.margins(data.features()).unwrap();
     let binned = Binned::new(table.clone(), 256);
     assert!(grow(backend, Job { base_margin: model.base_margin(), max_depth: 4, ..binned.job() }, 2).1 == predicted);
 }
@@ -305,10 +293,11 @@ pub fn samples_by_gradient_without_bias(backend: &Backend) {
     let job =
         Job { max_depth: 1, base_margin: -1.5, rules: SplitRules { learning_rate: 0.0, ..RULES }, ..binned.job() };
     let gains = |sampling, trees| {
-        let mut grower = backend.grower(Job { sampling, ..job }).unwrap();
+        let job = Job { sampling, ..job };
+        let mut grower = backend.grower(job).unwrap();
         let trees: Vec<Tree> =
-            (0..trees).map(|seed| grow_tree(&mut *grower, hash(6, seed), &[true], 1).unwrap()).collect();
-        (splits(&trees).map(|split| split.gain).collect::<Vec<_>>(), sums_at(&trees[0], 1))
+            (0..trees).map(|seed| grow_tree(&mut *grower, &job, hash(6, seed), &limits(job, 0)).unwrap()).collect();
+        (splits(&trees).map(|split| split.gain).collect::<Vec<_>>(), trees[0][1])
     };
     let ((exact, exact_leaf), (sampled, leaf)) = (gains(Sampling::All, 1), gains(Sampling::GradientBased(0.15), 60));
     let mean = sampled.iter().sum::<f64>() / 60.0;
@@ -324,4 +313,33 @@ pub fn ignores_rows_of_no_weight(backend: &Backend) {
         (table.labels[row], table.cells[9 * row]) = (1.0 - table.labels[row], 77.0);
     }
     assert_eq!(grow(backend, Binned::new(table, 64).job(), 2).0, first);
+}
+
+/// The search offers one category at a time, so the sets are put in by hand. The second splits a node that is a list.
+#[test]
+fn the_cpu_routes_rows_by_any_set_of_categories() {
+    let binned = Binned::new(Table::mixed(9000), 16);
+    let column = binned.1.cuts().columns().iter().position(|column| column.feature == 7).unwrap() as u32;
+    let set = |bins: &[u8], missing_left| Split {
+        column,
+        condition: Condition::Categories(bins.iter().copied().collect()),
+        missing_left,
+        gain: 1.0,
+    };
+    let margins = |backend: &Backend| {
+        let (job, mut tree) = (Job { rules: FREE, ..binned.job() }, Tree::default());
+        let mut grower = backend.grower(job).unwrap();
+        grower.compute_gradients().and_then(|()| grower.open_root(0, &limits(job, 0))).unwrap();
+        let levels =
+            [vec![(0, set(&[1, 70, 130, 253], true))], vec![(1, set(&[7, 9], false)), (2, set(&[1, 130], true))]];
+        for (depth, splits) in levels.iter().enumerate() {
+            let level = Level { depth, is_last: depth == 1 };
+            grower.search_level(level).and_then(|_| grower.apply_splits(level, splits)).unwrap();
+            splits.iter().for_each(|&(node, split)| tree.split(node, split));
+        }
+        grower.add_tree(&tree.with_leaves(|leaf| ([0.0; 2], leaf as f32))).and_then(|()| grower.margins()).unwrap()
+    };
+    let expected = margins(&Backend::reference());
+    assert!((3..7).all(|leaf| expected.contains(&(leaf as f32 - 0.6))));
+    assert!(Backend::cpu_levels().iter().all(|backend| margins(backend) == expected));
 }

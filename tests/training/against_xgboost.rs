@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 
 use focalboost::data::Cuts;
-use focalboost::model::Tree;
-use focalboost::{Engine, Model};
+use focalboost::model::XgboostTree;
+use focalboost::{Backend, Engine, Model, Trainer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ fn gamma_zero_is_the_built_in_logistic_and_alpha_is_scale_pos_weight() {
 
 /// Compares two trees from these nodes down, and returns how many splits were the same. Where the splits differ they
 /// must be a true tie: the same gain from the same sums.
-fn compare(ours: &Tree, theirs: &Tree, [a, b]: [usize; 2]) -> [usize; 2] {
+fn compare(ours: &XgboostTree, theirs: &XgboostTree, [a, b]: [usize; 2]) -> [usize; 2] {
     let near = |x: f32, y: f32| (x - y).abs() <= 1e-4 * (1.0 + y.abs());
     assert!(near(ours.sum_hessian[a], theirs.sum_hessian[b]));
     assert_eq!(ours.left_children[a] < 0, theirs.left_children[b] < 0);
@@ -78,7 +78,7 @@ fn compare(ours: &Tree, theirs: &Tree, [a, b]: [usize; 2]) -> [usize; 2] {
         ours.loss_changes[a],
         theirs.loss_changes[b]
     );
-    let split = |tree: &Tree, at: usize| {
+    let split = |tree: &XgboostTree, at: usize| {
         let category =
             tree.categories_nodes.iter().position(|&node| node as usize == at).map(|set| tree.categories[set] as f32);
         (tree.split_indices[at], category.unwrap_or(tree.split_conditions[at]), tree.default_left[at])
@@ -102,15 +102,18 @@ fn the_same_cuts_and_gradients_give_the_same_trees() {
         json!({"focal_gamma": 0.5, "imbalance_alpha": 3, "reg_alpha": 0.7, "gamma": 0.4, "max_depth": 8}),
         json!({"max_delta_step": 0.6, "reg_lambda": 4, "min_child_weight": 5, "learning_rate": 0.4}),
     ] {
-        let native = focalboost::train(&params(Engine::Native, changes.clone()), &data).unwrap();
+        let ours = params(Engine::Native, changes.clone());
         let mut theirs = params(Engine::Xgboost, changes);
         theirs.xgboost_params.insert("max_cat_to_onehot".into(), json!(1000));
         let theirs = focalboost::train(&theirs, &data).unwrap();
-        let counts: Vec<_> =
-            native.trees().iter().zip(theirs.trees()).map(|(ours, theirs)| compare(ours, theirs, [0, 0])).collect();
-        let [same, ties] = [0, 1].map(|part| counts.iter().map(|counts| counts[part]).sum::<usize>());
-        assert!(same > 200 && ties * 20 < same, "{same} splits are the same and {ties} are ties");
-        assert!(native.trees().iter().any(|tree| !tree.categories.is_empty()));
+        for backend in [Backend::cpu(), Backend::reference()] {
+            let native = Trainer::new(&ours).backend(backend).fit(&data).unwrap().model;
+            let counts: Vec<_> =
+                native.trees().iter().zip(theirs.trees()).map(|(ours, theirs)| compare(ours, theirs, [0, 0])).collect();
+            let [same, ties] = [0, 1].map(|part| counts.iter().map(|counts| counts[part]).sum::<usize>());
+            assert!(same > 200 && ties * 20 < same, "{same} splits are the same and {ties} are ties");
+            assert!(native.trees().iter().any(|tree| !tree.categories.is_empty()));
+        }
     }
 }
 

@@ -1,10 +1,8 @@
 //! Cuts and bins, and the layouts that features come in.
 
-use focalboost::data::cuts::{Coding, MISSING_BIN};
-use focalboost::data::{Bins, Cuts, TILE};
-use focalboost::random::{hash, uniform};
+use focalboost::data::Cuts;
+use focalboost::data::cuts::Coding;
 use focalboost::{Dataset, Matrix, Schema, Threads};
-use proptest::prelude::*;
 use serde_json::json;
 
 use crate::{ENGINES, Rows, assert_fails, params};
@@ -56,29 +54,6 @@ fn quantiles_follow_the_weights_and_a_spike_takes_one_bin() {
     assert_eq!(thresholds(&spiked, None, 4), [1.0, 101.0, 201.0]);
     let sorted: Vec<f32> = (0..400_000).map(|row| row as f32).collect();
     assert!(thresholds(&sorted, None, 4).iter().zip([1e5, 2e5, 3e5]).all(|(cut, ideal)| (cut - ideal).abs() < 100.0));
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn both_copies_hold_the_count_of_thresholds(rows in 1..900_usize, columns in 1..70_usize, max_bin in 2..600_usize, seed: u32) {
-        let cell = |at: u32| if hash(!seed, at).is_multiple_of(9) { f32::NAN } else { (uniform(seed, at) * 700.0).round() - 350.0 };
-        let values: Vec<f32> = (0..(rows * columns) as u32).map(cell).collect();
-        let matrix = Matrix::row_major(&values, columns).unwrap();
-        let cuts = Cuts::find(&matrix, None, &Schema::default(), max_bin, Threads::all()).unwrap();
-        let bins = Bins::new(&matrix, cuts, Threads::all()).unwrap();
-        for (index, column) in bins.cuts().columns().iter().enumerate() {
-            let Coding::Thresholds(thresholds) = &column.coding else { unreachable!() };
-            prop_assert!(thresholds.len() <= max_bin && thresholds.is_sorted_by(|a, b| a < b));
-            for row in 0..rows {
-                let value = values[row * columns + column.feature];
-                let expected = if value.is_nan() { MISSING_BIN } else { thresholds.partition_point(|&cut| cut <= value) as u8 };
-                prop_assert_eq!(column.has_missing && expected == MISSING_BIN, value.is_nan());
-                prop_assert_eq!([bins.column(index)[row], bins.tiles().tile(index / TILE).row(row as u32)[index % TILE]], [expected; 2]);
-            }
-        }
-    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod against_xgboost;
 mod binning;
 mod models;
+mod params;
 mod rounds;
 mod sparse;
 

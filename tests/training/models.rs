@@ -1,6 +1,6 @@
 //! Saving, loading and predicting.
 
-use focalboost::model::{Importance, Tree};
+use focalboost::model::{Importance, XgboostTree};
 use focalboost::{Engine, Label, Matrix, Model};
 use serde_json::{Value, json};
 
@@ -102,7 +102,7 @@ fn damaged_ubjson_is_refused() {
 }
 
 /// A tree's output by the letter of XGBoost's format.
-fn walk(tree: &Tree, row: &[f32]) -> f32 {
+fn walk(tree: &XgboostTree, row: &[f32]) -> f32 {
     let mut at = 0;
     while tree.left_children[at] >= 0 {
         let value = row[tree.split_indices[at] as usize];
@@ -163,4 +163,15 @@ fn importances_are_shares_of_the_splits() {
     assert_eq!(model.importances(Importance::TotalGain), [0.75, 0.25]);
     assert_eq!(model.importances(Importance::Weight), [0.5, 0.5]);
     assert_eq!(model.importances(Importance::Cover), [0.625, 0.375]);
+}
+
+#[test]
+fn a_long_prediction_can_be_stopped() {
+    let rows = Rows::new(2000, 0.4, 0.1, 2);
+    let model = focalboost::train(&params(Engine::Native, json!({"n_estimators": 300})), &rows.dataset()).unwrap();
+    let many = Matrix::strided(&rows.values, [20_000_000, 9], [0, 1]).unwrap().into();
+    let (mut margins, stop) = (vec![0.0; 20_000_000], || Err(focalboost::Error::Data("stopped".into())));
+    assert_fails(model.write_margins_while(&many, &mut margins, focalboost::Threads::ONE, &stop), "stopped");
+    let done = margins.iter().take_while(|&&margin| margin == margins[0]).count();
+    assert!(margins[0] == model.margin_of_row(&rows.values[..9]).unwrap() && done < 2_000_000, "{done} rows were done");
 }

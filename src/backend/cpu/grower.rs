@@ -1,16 +1,16 @@
-//! Grows a tree level by level: each pair of siblings and each tile or strip of columns is one task.
+//! Builds a tree on the CPU. In the search of a level, each pair of siblings and each tile or block of columns is one task.
 
-use super::histogram::{BinRow, Builder, Cover, Histogram, Pool, Strip, TilePlan, Usual};
+use super::histogram::{BinRow, ColumnBlock, Columns, DefaultBin, Histogram, HistogramBuilder, Pool, TilePlan};
 use super::partition::Partition;
 use super::rows::RowSet;
 use super::sample::Sample;
 use super::source::Source;
-use super::split::{Best, GroupColumns, Search};
+use super::split::{Best, GroupColumns, Searcher};
 use super::{Cpu, workers_for};
-use crate::backend::{FixedPair, Grower, GrownNode, Job, Scale, Split, Sums};
+use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::TILE;
 use crate::memory::Buffer;
-use crate::train::sampling::Sampling;
+use crate::tree::{FixedPair, NodeLimits, Scale, Split, Sums, Tree};
 use crate::{LossRows, Result};
 
 /// Both children of a node with fewer rows are built from their rows, which is quicker than subtracting.
@@ -19,17 +19,16 @@ const LEAST_ROWS_TO_KEEP: usize = 512;
 struct Node {
     sums: Sums,
     rows: usize,
-    branch: Option<GrownNode>,
 }
 
 /// The root, or two siblings with the smaller first, and their parent's histograms if they were kept.
-struct Family {
+struct Siblings {
     nodes: Vec<usize>,
     parent: Vec<Histogram>,
 }
 
-/// What a task does for one node of its family.
-struct Member {
+/// What a task does for one of two siblings.
+struct NodeTask {
     node: usize,
     sums: Sums,
     from_rows: bool,
@@ -38,12 +37,14 @@ struct Member {
     keep: bool,
 }
 
+type Found = (usize, Option<Best>, Vec<Histogram>);
+
 pub(super) struct CpuGrower<'a> {
     cpu: Cpu,
     job: Job<'a>,
     bins: Source<'a>,
     /// For each column that is read from the tiles.
-    usual: Vec<Usual>,
+    default: Vec<DefaultBin>,
     margins: Buffer<f32>,
     /// All rows' gradients, with their scale and sums.
     pairs: Buffer<FixedPair>,
@@ -53,15 +54,17 @@ pub(super) struct CpuGrower<'a> {
     /// The scale of the gradients that choose the splits.
     scale: Scale,
     columns: Vec<bool>,
-    /// A node has a histogram for each tile with a chosen column, and then for each strip.
+    /// A node has a histogram for each tile with a chosen column, and then for each block.
     tiles: Vec<TilePlan>,
-    strips: Vec<Strip>,
+    blocks: Vec<ColumnBlock>,
     /// For each of those histograms.
     searched: Vec<Vec<GroupColumns>>,
-    /// For the tiles and for the strips.
+    /// For the tiles and for the blocks.
     pools: [Pool; 2],
     nodes: Vec<Node>,
-    families: Vec<Family>,
+    open: Vec<Siblings>,
+    /// From the search of a level to its splits: each node's best split and kept histograms, by ascending node.
+    found: Vec<Found>,
 }
 
 impl<'a> CpuGrower<'a> {
@@ -70,18 +73,18 @@ impl<'a> CpuGrower<'a> {
         let mut margins = Buffer::zeroed(bins.rows())?;
         job.threads.map(margins.chunks_mut(1 << 19), |margins| margins.fill(job.base_margin));
         let sample = Sample::new(cpu.level, job.threads, job.sampling, bins)?;
-        let strips = match bins.sparse {
-            Some(sparse) => Strip::deal(sparse, job.threads)?,
+        let blocks = match bins.sparse {
+            Some(sparse) => ColumnBlock::of_sparse(sparse, job.threads)?,
             // A sample that is copied together has only tiles.
             None if sample.as_ref().is_some_and(|sample| sample.bins.is_some()) => Vec::new(),
-            None => Strip::of_spans(bins.whole, job.threads)?,
+            None => ColumnBlock::of_ranges(bins.whole, job.threads)?,
         };
-        let tiled = if bins.sparse.is_some() || strips.is_empty() { bins.whole.cuts().columns().len() } else { 0 };
+        let tiled = if bins.sparse.is_some() || blocks.is_empty() { bins.whole.cuts().columns().len() } else { 0 };
         Ok(Self {
             cpu,
             job,
             bins,
-            usual: (0..tiled).map(|column| Usual::of(&bins.whole.column(column)[..bins.rows()])).collect(),
+            default: (0..tiled).map(|column| DefaultBin::of(&bins.whole.column(column)[..bins.rows()])).collect(),
             margins,
             pairs: Buffer::zeroed(bins.rows())?,
             all: (scale, Sums::default()),
@@ -90,26 +93,28 @@ impl<'a> CpuGrower<'a> {
             scale,
             columns: Vec::new(),
             tiles: Vec::new(),
-            strips,
+            blocks,
             searched: Vec::new(),
             pools: [Pool::new(job.threads), Pool::new(job.threads)],
             nodes: Vec::new(),
-            families: Vec::new(),
+            open: Vec::new(),
+            found: Vec::new(),
         })
     }
 
     fn plan_columns(&mut self, chosen: &[bool]) {
         let (bins, whole) = (self.bins, self.bins.whole.cuts().columns());
-        let plan = |(tile, usual): (usize, &[Usual])| {
-            let column = |(offset, &usual): (usize, &Usual)| {
-                let (index, usual) = (tile * TILE + offset, Some(usual));
+        let plan = |(tile, default): (usize, &[DefaultBin])| {
+            let column = |(offset, &default): (usize, &DefaultBin)| {
+                let (index, default) = (tile * TILE + offset, Some(default));
                 chosen[bins.members(index)]
                     .contains(&true)
-                    .then(|| (offset as u8, whole[index].candidates() as u8, usual))
+                    .then(|| (offset as u8, whole[index].candidates() as u8, default))
             };
-            Some(TilePlan::new(tile, usual.iter().enumerate().filter_map(column))).filter(|plan| plan.layout.len() > 0)
+            Some(TilePlan::new(tile, default.iter().enumerate().filter_map(column)))
+                .filter(|plan| plan.layout.len() > 0)
         };
-        self.tiles = self.usual.chunks(TILE).enumerate().filter_map(plan).collect();
+        self.tiles = self.default.chunks(TILE).enumerate().filter_map(plan).collect();
         self.searched.clear();
         for plan in &mut self.tiles {
             let indices: Vec<usize> =
@@ -123,7 +128,7 @@ impl<'a> CpuGrower<'a> {
         }
         let lane = |&index: &usize| chosen[index].then(|| (&bins.cuts().columns()[index], index..index + 1));
         self.searched
-            .extend(self.job.threads.map(&self.strips, |strip| GroupColumns::of(strip.columns.iter().map(lane))));
+            .extend(self.job.threads.map(&self.blocks, |block| GroupColumns::of(block.columns.iter().map(lane))));
         self.columns = chosen.to_vec();
     }
 
@@ -136,108 +141,102 @@ impl<'a> CpuGrower<'a> {
     }
 
     /// The builder of one of a node's histograms.
-    fn builder(&self, part: usize) -> Builder<'_> {
+    fn builder(&self, part: usize) -> HistogramBuilder<'_> {
         let (bins, pairs, _) = self.growing();
-        let (cover, pool) = match self.tiles.get(part) {
-            Some(plan) => (Cover::Tile(bins.whole.tiles().tile(plan.tile), plan), &self.pools[0]),
-            None => (Cover::Strip(&self.strips[part - self.tiles.len()]), &self.pools[1]),
+        let (columns, pool) = match self.tiles.get(part) {
+            Some(plan) => (Columns::Tile(bins.whole.tiles().tile(plan.tile), plan), &self.pools[0]),
+            None => (Columns::Block(&self.blocks[part - self.tiles.len()]), &self.pools[1]),
         };
-        Builder { level: self.cpu.level, cover, pairs, pool }
+        HistogramBuilder { level: self.cpu.level, columns, pairs, pool }
     }
 
     /// Decides which nodes are built from rows, and which keep their histograms: the largest, as far as the cap goes.
-    fn assign(&self, families: &[Family], search: &Search, depth: usize) -> Vec<Vec<Member>> {
+    fn assign(&self, open: &[Siblings], search: &Searcher, level: Level) -> Vec<Vec<NodeTask>> {
         let may_split = |node: usize| self.nodes[node].rows > 1 && search.may_split(self.nodes[node].sums);
         let parts = self.searched.len();
         let node_bytes = size_of::<BinRow>() * (0..parts).map(|part| self.builder(part).layout().len()).sum::<usize>();
         // Parents and children are held at once.
-        let room = if depth + 1 < self.job.max_depth { self.job.histogram_bytes / (2 * node_bytes) } else { 0 };
-        let open = families.iter().flat_map(|family| &family.nodes).filter(|&&node| may_split(node));
+        let room = if level.is_last { 0 } else { self.job.histogram_bytes / (2 * node_bytes) };
+        let nodes = open.iter().flat_map(|siblings| &siblings.nodes).filter(|&&node| may_split(node));
         let mut sizes: Vec<_> =
-            open.map(|&node| (self.nodes[node].rows, node)).filter(|size| size.0 >= LEAST_ROWS_TO_KEEP).collect();
+            nodes.map(|&node| (self.nodes[node].rows, node)).filter(|size| size.0 >= LEAST_ROWS_TO_KEEP).collect();
         sizes.sort_unstable_by(|a, b| b.cmp(a));
         let least_kept = sizes.iter().take(room).next_back().copied();
 
-        let from_rows = |family: &Family, at: usize| match (family.parent.is_empty(), at) {
-            (true, _) => may_split(family.nodes[at]),
-            (false, 0) => family.nodes.iter().any(|&node| may_split(node)),
+        let from_rows = |siblings: &Siblings, at: usize| match (siblings.parent.is_empty(), at) {
+            (true, _) => may_split(siblings.nodes[at]),
+            (false, 0) => siblings.nodes.iter().any(|&node| may_split(node)),
             (false, _) => false,
         };
-        let rows_read = |family: &Family| -> usize {
-            (0..family.nodes.len())
-                .filter(|&at| from_rows(family, at))
-                .map(|at| self.nodes[family.nodes[at]].rows)
+        let rows_read = |siblings: &Siblings| -> usize {
+            (0..siblings.nodes.len())
+                .filter(|&at| from_rows(siblings, at))
+                .map(|at| self.nodes[siblings.nodes[at]].rows)
                 .sum()
         };
-        let all_rows = parts * families.iter().map(rows_read).sum::<usize>();
-        let member = |family: &Family, at: usize| {
-            let node = family.nodes[at];
+        let all_rows = parts * open.iter().map(rows_read).sum::<usize>();
+        let task = |siblings: &Siblings, at: usize| {
+            let node = siblings.nodes[at];
             let Node { sums, rows, .. } = self.nodes[node];
             let keep = may_split(node) && least_kept.is_some_and(|least| (rows, node) >= least);
-            Member {
+            NodeTask {
                 node,
                 sums,
-                from_rows: from_rows(family, at),
+                from_rows: from_rows(siblings, at),
                 workers: workers_for(rows, all_rows, self.job.threads),
                 may_split: may_split(node),
                 keep,
             }
         };
-        families.iter().map(|family| (0..family.nodes.len()).map(|at| member(family, at)).collect()).collect()
+        open.iter().map(|siblings| (0..siblings.nodes.len()).map(|at| task(siblings, at)).collect()).collect()
     }
 
-    /// Builds and searches one tile or strip of one family, while its histograms are in the cache.
+    /// Builds and searches one tile or block of two siblings, while its histograms are in the cache.
     fn search_part(
         &self,
-        search: &Search,
-        members: &[Member],
+        search: &Searcher,
+        nodes: &[NodeTask],
         part: usize,
         mut parent: Option<Histogram>,
     ) -> [(Option<Best>, Option<Histogram>); 2] {
         let (builder, partition) = (self.builder(part), self.growing().2);
         let mut results = [(None, None), (None, None)];
-        for (member, (best, kept)) in members.iter().zip(&mut results) {
-            let built = member
+        for (task, (best, kept)) in nodes.iter().zip(&mut results) {
+            let built = task
                 .from_rows
-                .then(|| builder.build(&partition.sets(member.node), member.sums, member.workers, self.job.threads));
-            if let (Some(child), Some(parent), true) = (&built, &mut parent, members[members.len() - 1].may_split) {
+                .then(|| builder.build(&partition.sets(task.node), task.sums, task.workers, self.job.threads));
+            if let (Some(child), Some(parent), true) = (&built, &mut parent, nodes[nodes.len() - 1].may_split) {
                 builder.subtract(parent, child);
             }
             let Some(histogram) = built.or_else(|| parent.take()) else { continue };
-            if member.may_split {
-                *best = search.best(&histogram, builder.layout(), &self.searched[part], member.sums);
+            if task.may_split {
+                *best = search.best(&histogram, builder.layout(), &self.searched[part], task.sums);
             }
-            if member.keep { *kept = Some(histogram) } else { builder.pool.give(histogram) }
+            if task.keep { *kept = Some(histogram) } else { builder.pool.give(histogram) }
         }
         results
     }
 
-    /// Each open node's best split and kept histograms, by ascending node.
-    fn search_level(&self, mut families: Vec<Family>, depth: usize) -> Vec<(usize, Option<Best>, Vec<Histogram>)> {
-        let search = Search::new(self.cpu.level, self.job.rules, self.scale, self.job.loss.hessian());
-        let (members, parts) = (self.assign(&families, &search, depth), self.searched.len());
+    fn search(&self, mut open: Vec<Siblings>, level: Level) -> Vec<Found> {
+        let search = Searcher::new(self.cpu.level, self.job.rules, self.scale, self.job.loss.hessian());
+        let (nodes, parts) = (self.assign(&open, &search, level), self.searched.len());
         // Part by part, so that a thread tends to meet the rows and the histograms that it had on the level before.
         let mut parents: Vec<_> =
-            families.iter_mut().map(|family| std::mem::take(&mut family.parent).into_iter()).collect();
-        let mut tasks = Vec::with_capacity(families.len() * parts);
+            open.iter_mut().map(|siblings| std::mem::take(&mut siblings.parent).into_iter()).collect();
+        let mut tasks = Vec::with_capacity(open.len() * parts);
         for part in 0..parts {
-            tasks.extend(members.iter().zip(&mut parents).map(|(members, parent)| (members, part, parent.next())));
+            tasks.extend(nodes.iter().zip(&mut parents).map(|(nodes, parent)| (nodes, part, parent.next())));
         }
         let mut results =
-            self.job.threads.map(tasks, |(members, part, parent)| self.search_part(&search, members, part, parent));
+            self.job.threads.map(tasks, |(nodes, part, parent)| self.search_part(&search, nodes, part, parent));
         let mut found = Vec::new();
-        for (index, family) in families.iter().enumerate() {
-            for (at, &node) in family.nodes.iter().enumerate() {
-                let best = results[index..]
-                    .iter()
-                    .step_by(families.len())
-                    .fold(None, |best, result| Best::of(best, result[at].0));
-                let kept = results[index..]
-                    .iter_mut()
-                    .step_by(families.len())
-                    .filter_map(|result| result[at].1.take())
-                    .collect();
-                found.push((node, best.filter(|best| self.job.rules.allows_gain(best.split.gain)), kept));
+        for (index, siblings) in open.iter().enumerate() {
+            for (at, &node) in siblings.nodes.iter().enumerate() {
+                let best =
+                    results[index..].iter().step_by(open.len()).fold(None, |best, result| Best::of(best, result[at].0));
+                let kept =
+                    results[index..].iter_mut().step_by(open.len()).filter_map(|result| result[at].1.take()).collect();
+                found.push((node, best, kept));
             }
         }
         found.sort_by_key(|(node, ..)| *node);
@@ -245,83 +244,78 @@ impl<'a> CpuGrower<'a> {
     }
 }
 
-impl Grower for CpuGrower<'_> {
-    fn start_tree(&mut self, seed: u32, columns: &[bool]) -> Result<()> {
+impl Rows for CpuGrower<'_> {
+    fn compute_gradients(&mut self) -> Result<()> {
         let rows = LossRows::new(&self.margins, self.job.labels, self.job.weights)?;
         self.all = self.cpu.fixed_gradients(&self.job.loss, rows, self.all.0, &mut self.pairs, self.job.threads);
+        Ok(())
+    }
+
+    fn add_tree(&mut self, tree: &Tree) -> Result<()> {
+        self.partition.add_values(&tree.values().collect::<Vec<_>>(), &mut self.margins);
+        Ok(())
+    }
+
+    #[cfg(test)]
+    fn margins(&mut self) -> Result<Vec<f32>> {
+        Ok(self.margins.to_vec())
+    }
+}
+
+impl Builder for CpuGrower<'_> {
+    fn open_root(&mut self, seed: u32, limits: &NodeLimits) -> Result<()> {
         self.partition.reset(self.bins.rows());
         let (scale, sums) = match &mut self.sample {
             Some(sample) => sample.draw(seed, self.bins.whole, &self.pairs, self.all.0)?,
             None => self.all,
         };
-        if self.columns != columns {
-            self.plan_columns(columns);
+        if self.columns != limits.columns {
+            self.plan_columns(&limits.columns);
         }
         self.scale = scale;
-        self.nodes = vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum(), branch: None }];
-        self.families = vec![Family { nodes: vec![0], parent: Vec::new() }];
+        self.nodes = vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum() }];
+        self.open = vec![Siblings { nodes: vec![0], parent: Vec::new() }];
         Ok(())
     }
 
-    fn split_level(&mut self, depth: usize) -> Result<bool> {
-        if self.searched.is_empty() {
-            return Ok(false);
-        }
-        let families = std::mem::take(&mut self.families);
-        let mut splits: Vec<(usize, Split)> = Vec::new();
-        for (node, best, kept) in self.search_level(families, depth) {
-            let Some(Best { split, left: left_sums, .. }) = best else {
+    fn search_level(&mut self, level: Level) -> Result<Search> {
+        let open = std::mem::take(&mut self.open);
+        self.found = if self.searched.is_empty() { Vec::new() } else { self.search(open, level) };
+        Ok(Search::Found(self.found.iter().filter_map(|(node, best, _)| Some((*node, best.as_ref()?.split))).collect()))
+    }
+
+    fn apply_splits(&mut self, level: Level, splits: &[(usize, Split)]) -> Result<()> {
+        for (node, best, kept) in std::mem::take(&mut self.found) {
+            let Some(best) = best.filter(|_| splits.binary_search_by_key(&node, |(node, _)| *node).is_ok()) else {
                 kept.into_iter().enumerate().for_each(|(part, histogram)| self.builder(part).pool.give(histogram));
                 continue;
             };
-            let (left, right_sums) = (self.nodes.len(), self.nodes[node].sums - left_sums);
-            self.nodes[node].branch = Some(GrownNode::Branch { split, left: left as u32 });
-            self.nodes.extend([left_sums, right_sums].map(|sums| Node { sums, rows: 0, branch: None }));
-            self.families.push(Family { nodes: vec![left, left + 1], parent: kept });
-            splits.push((node, split));
+            self.open.push(Siblings { nodes: vec![self.nodes.len(), self.nodes.len() + 1], parent: kept });
+            self.nodes.extend([best.left, self.nodes[node].sums - best.left].map(|sums| Node { sums, rows: 0 }));
         }
         let counts = match &mut self.sample {
-            Some(_) if depth + 1 == self.job.max_depth => Vec::new(),
-            Some(sample) => sample.partition.split(sample.bins.as_ref().map_or(self.bins, Source::from), &splits),
-            None => self.partition.split(self.bins, &splits),
+            Some(_) if level.is_last => Vec::new(),
+            Some(sample) => sample.partition.split(sample.bins.as_ref().map_or(self.bins, Source::from), splits),
+            None => self.partition.split(self.bins, splits),
         };
-        for (family, counts) in self.families.iter_mut().zip(counts.chunks(2)) {
-            family.nodes.iter().zip(counts).for_each(|(&node, &rows)| self.nodes[node].rows = rows);
-            family.nodes.sort_by_key(|&node| self.nodes[node].rows);
+        for (siblings, counts) in self.open.iter_mut().zip(counts.chunks(2)) {
+            siblings.nodes.iter().zip(counts).for_each(|(&node, &rows)| self.nodes[node].rows = rows);
+            siblings.nodes.sort_by_key(|&node| self.nodes[node].rows);
         }
-        Ok(!splits.is_empty())
+        Ok(())
     }
 
-    fn finish_tree(&mut self) -> Result<Vec<GrownNode>> {
+    fn sum_leaves(&mut self, tree: &Tree) -> Result<Leaves> {
         let mut counts = vec![self.bins.rows()];
         if self.sample.is_some() {
             // All rows pass through the whole tree at once, so that a shard's columns stay in the cache.
-            let split = |(at, node): (usize, &Node)| {
-                if let Some(GrownNode::Branch { split, .. }) = node.branch { Some((at, split)) } else { None }
-            };
-            counts.extend(
-                self.partition.split(self.bins, &self.nodes.iter().enumerate().filter_map(split).collect::<Vec<_>>()),
-            );
+            counts.extend(self.partition.split(self.bins, &tree.splits().collect::<Vec<_>>()));
         }
-        let (scale, sums) = match self.job.sampling {
-            Sampling::GradientBased(_) => {
-                let leaves = (0..counts.len()).filter(|&node| self.nodes[node].branch.is_none());
-                (
-                    self.all.0,
-                    self.partition.sums(&self.pairs, self.all.1, leaves.max_by_key(|&leaf| counts[leaf]).unwrap_or(0)),
-                )
-            }
-            _ => (self.scale, self.nodes.iter().map(|node| node.sums).collect()),
-        };
-        let values: Vec<f32> = sums.iter().map(|&sums| self.job.rules.leaf_value(scale.real(sums))).collect();
-        self.partition.add_values(&values, &mut self.margins);
-        let finish = |(at, node): (usize, &Node)| {
-            node.branch.unwrap_or(GrownNode::Leaf { sums: scale.real(sums[at]), value: values[at] })
-        };
-        Ok(self.nodes.iter().enumerate().map(finish).collect())
-    }
-
-    fn margins(&mut self) -> Result<Vec<f32>> {
-        Ok(self.margins.to_vec())
+        if !self.job.sampling.sums_leaves_anew() {
+            return Ok(Leaves::Sums(self.nodes.iter().map(|node| self.scale.real(node.sums)).collect()));
+        }
+        let leaves = (0..counts.len()).filter(|&node| matches!(tree[node], crate::tree::Node::Leaf { .. }));
+        let sums = self.partition.sums(&self.pairs, self.all.1, leaves.max_by_key(|&leaf| counts[leaf]).unwrap_or(0));
+        Ok(Leaves::Sums(sums.into_iter().map(|sums| self.all.0.real(sums)).collect()))
     }
 }

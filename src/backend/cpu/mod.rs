@@ -4,6 +4,7 @@ mod gradients;
 mod grower;
 mod histogram;
 mod partition;
+mod route;
 mod rows;
 mod sample;
 mod source;
@@ -14,10 +15,8 @@ use fearless_simd::Level;
 use gradients::Extent;
 
 use super::{Device, FixedPair, Grower, Job, Kernels, Scale, Sums, WorkspaceKernels};
+use crate::loss::vector::{self, chunks};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
-
-/// The rows that one task of a loss kernel takes.
-const CHUNK: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cpu {
@@ -53,10 +52,6 @@ impl Cpu {
     }
 }
 
-fn chunks<T>(out: &mut [T]) -> impl Iterator<Item = (std::ops::Range<usize>, &mut [T])> {
-    (0..).step_by(CHUNK).zip(out.chunks_mut(CHUNK)).map(|(start, out)| (start..start + out.len(), out))
-}
-
 /// How many threads share a task that reads `rows` rows, when all tasks together read `all_rows`.
 fn workers_for(rows: usize, all_rows: usize, threads: Threads) -> usize {
     // Each worker clears and adds a histogram of its own, which takes as long as some hundred rows.
@@ -87,25 +82,18 @@ impl Kernels for Cpu {
         hess: &mut [f32],
         threads: Threads,
     ) -> Result<()> {
-        let valid =
-            threads.for_work(grad.len()).map(chunks(grad).zip(hess.chunks_mut(CHUNK)), |((range, grad), hess)| {
-                gradients::gradients(self.level, loss, rows.slice(range), grad, hess)
-            });
+        let valid = threads.for_work(grad.len()).map(chunks(grad).zip(chunks(hess)), |((range, grad), (_, hess))| {
+            vector::gradients(self.level, loss, rows.slice(range), grad, hess)
+        });
         if valid.contains(&false) { rows.check() } else { Ok(()) }
     }
 
     fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], threads: Threads) -> Result<()> {
-        let threads = threads.for_work(out.len());
-        let valid =
-            threads.map(chunks(out), |(range, out)| gradients::values(self.level, loss, rows.slice(range), out));
-        if valid.contains(&false) { rows.check() } else { Ok(()) }
+        vector::values(self.level, loss, rows, out, threads)
     }
 
     fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()> {
-        let threads = threads.for_work(out.len());
-        let valid =
-            threads.map(chunks(out), |(range, out)| gradients::probabilities(self.level, loss, &margins[range], out));
-        if valid.contains(&false) { LossRows::check_margins(margins) } else { Ok(()) }
+        vector::probabilities(self.level, loss, margins, out, threads)
     }
 
     fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>> {

@@ -6,14 +6,13 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, i64x8, mask32x16, mask64x8, u8x64};
+use fearless_simd::{Level, dispatch, f32x16, i64x8, mask32x16, mask64x8};
 
+use super::route::Test;
 use super::rows::RowSet;
 use super::source::{ColumnBins, Source};
 use crate::Threads;
-use crate::backend::{FixedPair, Split, Sums};
-use crate::data::cuts::{Column, MISSING_BIN};
-use crate::simd::prefetch;
+use crate::tree::{FixedPair, Split, Sums};
 
 /// A node with less than one in this many of a shard's rows is a list.
 const SPARSE: usize = 32;
@@ -191,63 +190,6 @@ fn add_masked<S: Simd>(simd: S, words: &[u64], value: f32, margins: &mut [f32]) 
     rest.iter_mut().enumerate().filter(|(at, _)| last >> at & 1 == 1).for_each(|(_, margin)| *margin += value);
 }
 
-/// [`Split::goes_left`] with no branch: a bin matches if it is in `low..=low + span` or equals `extra`.
-#[derive(Clone, Copy)]
-struct Test<'a> {
-    bins: ColumnBins<'a>,
-    low: u8,
-    span: u8,
-    extra: u8,
-    match_goes_right: bool,
-}
-
-impl<'a> Test<'a> {
-    fn new(split: &Split, bins: Source<'a>) -> Self {
-        let column: &Column = &bins.cuts().columns()[split.column as usize];
-        let (bins, flag) = bins.column(split.column as usize);
-        if let Some(bin) = flag {
-            return Self { bins, low: bin, span: 0, extra: bin, match_goes_right: true };
-        }
-        let match_goes_right = column.is_categorical();
-        let (low, span) = if match_goes_right { (split.bin, 0) } else { (0, split.bin) };
-        let extra = if split.goes_left(column, MISSING_BIN) != match_goes_right { MISSING_BIN } else { low };
-        Self { bins, low, span, extra, match_goes_right }
-    }
-
-    /// Moves the rows of `rest` that match into `matches`, and counts them. `bins` starts at their first row.
-    #[inline(always)]
-    fn divide_mask<S: Simd>(self, simd: S, bins: &[u8], rest: &mut [u64], matches: &mut [u64]) -> usize {
-        let mut count = 0;
-        for ((bins, rest), matches) in bins.as_chunks::<64>().0.iter().zip(rest).zip(matches) {
-            prefetch(bins, 64 * 32);
-            let bins = u8x64::load_array_ref(simd, bins);
-            *matches = *rest & ((bins - self.low).simd_le(self.span) | bins.simd_eq(self.extra)).to_bitmask();
-            *rest ^= *matches;
-            count += matches.count_ones() as usize;
-        }
-        count
-    }
-
-    /// Moves the rows that match to the front, keeping both sides in order, and counts them.
-    fn divide_list(self, rows: &mut [u32], scratch: &mut Vec<u32>, expanded: &mut Vec<u8>) -> usize {
-        // The bins are fetched first, so that their cache misses overlap.
-        scratch.clear();
-        match self.bins {
-            ColumnBins::Whole(bins) => scratch.extend(rows.iter().map(|&row| u32::from(bins[row as usize]))),
-            ColumnBins::Listed(listed) => listed.look_up(rows, scratch, expanded),
-        }
-        let mut count = 0;
-        for at in 0..rows.len() {
-            let (row, bin) = (rows[at], scratch[at] as u8);
-            (rows[count], scratch[at - count]) = (row, row);
-            count += usize::from((bin.wrapping_sub(self.low) <= self.span) | (bin == self.extra));
-        }
-        let rest = rows.len() - count;
-        rows[count..].copy_from_slice(&scratch[..rest]);
-        count
-    }
-}
-
 impl Shard {
     fn set(&self, node: usize) -> RowSet<'_> {
         match &self.parts[node] {
@@ -309,7 +251,7 @@ impl Shard {
         let mut matches = self.mask();
         let bins = match test.bins {
             ColumnBins::Whole(bins) => &bins[self.rows.start..],
-            ColumnBins::Listed(listed) => {
+            ColumnBins::Sparse(listed) => {
                 self.expanded.resize(64 * rest.len(), 0);
                 listed.expand(self.rows.start, &mut self.expanded);
                 &self.expanded

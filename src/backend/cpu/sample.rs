@@ -11,7 +11,7 @@ use crate::backend::{FixedPair, Scale, Sums};
 use crate::data::Bins;
 use crate::memory::Buffer;
 use crate::random::MULTIPLIERS;
-use crate::train::sampling::{self, HESSIAN_SHARE, Sampling};
+use crate::tree::sampling::{self, HESSIAN_SHARE, Sampling};
 use crate::{Result, Threads};
 
 /// A sample up to this share of the rows is copied together. A larger one, or one of sparse bins, is read where it lies.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::backend::JobFeatures;
-use crate::data::{Bins, Cuts, Kept, Listed, SparseBins};
+use crate::data::{Bins, Cuts, SparseBins, SparseColumn, Storage};
 
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Source<'a> {
 pub(super) enum ColumnBins<'a> {
     /// Padded to a multiple of 64 rows.
     Whole(&'a [u8]),
-    Listed(&'a Listed),
+    Sparse(&'a SparseColumn),
 }
 
 impl<'a> From<&'a Bins> for Source<'a> {
@@ -52,9 +52,9 @@ impl<'a> Source<'a> {
         let whole = |column| ColumnBins::Whole(self.whole.column(column));
         match self.sparse.map(|sparse| &sparse.columns[index]) {
             None => (whole(index), None),
-            Some(&Kept::Whole(column)) => (whole(column), None),
-            Some(&Kept::Bundled(column, bin)) => (whole(column), Some(bin)),
-            Some(Kept::Listed(listed)) => (ColumnBins::Listed(listed), None),
+            Some(&Storage::Whole(column)) => (whole(column), None),
+            Some(&Storage::Bundled(column, bin)) => (whole(column), Some(bin)),
+            Some(Storage::Sparse(listed)) => (ColumnBins::Sparse(listed), None),
         }
     }
 }

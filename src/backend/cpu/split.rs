@@ -1,4 +1,4 @@
-//! The search for a node's best split, with one column in each vector lane.
+//! [`SplitRules::best_split`], with one column in each vector lane.
 
 use std::ops::Range;
 
@@ -7,30 +7,30 @@ use fearless_simd::{Level, dispatch};
 
 use super::histogram::{BinRow, Group, LANES, Layout};
 use crate::Hessian;
-use crate::backend::{Scale, Split, SplitRules, Sums};
 use crate::data::cuts::Column;
+use crate::tree::{Condition, Scale, Split, SplitRules, Sums};
 
 /// A node's best split so far.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Best {
     pub split: Split,
     pub left: Sums,
-    /// The children's scores in fixed-point units. Equal sums give equal merits, so ties are seen as ties.
-    merit: f64,
+    /// The children's scores in fixed-point units. Equal sums give equal scores, so ties are seen as ties.
+    score: f64,
 }
 
 impl Best {
     /// The better of two, or on a tie the one in the lower column.
     pub fn of(first: Option<Self>, second: Option<Self>) -> Option<Self> {
         match (first, second) {
-            (Some(a), Some(b)) if beats((b.merit, b.split.column), (a.merit, a.split.column)) => second,
+            (Some(a), Some(b)) if beats((b.score, b.split.column), (a.score, a.split.column)) => second,
             _ => first.or(second),
         }
     }
 }
 
-fn beats((merit, column): (f64, u32), (other_merit, other_column): (f64, u32)) -> bool {
-    merit > other_merit || (merit == other_merit && column < other_column)
+fn beats((score, column): (f64, u32), (other_score, other_column): (f64, u32)) -> bool {
+    score > other_score || (score == other_score && column < other_column)
 }
 
 /// What the search must know of a group's columns, lane by lane. A lane with no column has no candidate.
@@ -66,7 +66,7 @@ impl GroupColumns {
 
 /// The rules in the units of one tree's fixed-point sums.
 #[derive(Clone, Copy)]
-pub(super) struct Search {
+pub(super) struct Searcher {
     level: Level,
     rules: SplitRules,
     scale: Scale,
@@ -77,15 +77,15 @@ pub(super) struct Search {
     hessian: Hessian,
 }
 
-/// For each lane, the merit and bin of the best candidate that leaves missing values out of its part, and of the best
+/// For each lane, the score and bin of the best candidate that leaves missing values out of its part, and of the best
 /// that takes them in. The part is the bins up to the candidate, or for categories that bin alone.
 type Winners = [[(f64, f64); 2]; LANES];
 
-impl Search {
+impl Searcher {
     pub fn new(level: Level, rules: SplitRules, scale: Scale, hessian: Hessian) -> Self {
         let (grad, hess) = (f64::from(scale.grad), f64::from(scale.hess));
         let largest_step = if rules.max_delta_step > 0.0 { rules.max_delta_step * grad / hess } else { f64::INFINITY };
-        let least_hess = (rules.min_child_weight * hess).max(1.0);
+        let least_hess = rules.least_child(scale);
         Self {
             level,
             rules,
@@ -103,13 +103,13 @@ impl Search {
         total.hess as f64 >= 2.0 * self.least_hess
     }
 
-    /// Whether no column of a group has rows enough outside its usual bin for a child. One child of any split holds
+    /// Whether no column of a group has rows enough outside its default bin for a child. One child of any split holds
     /// only such rows, so this rules all out, unless a hessian can be negative.
     fn is_too_sparse(&self, histogram: &[BinRow], group: &Group, total: Sums) -> bool {
         let outside = |lane: usize, bin| (total.hess - histogram[group.row_of(bin)].0[lane].hess) as f64;
-        let mut lanes = group.usual.iter().enumerate();
+        let mut lanes = group.default.iter().enumerate();
         self.hessian == Hessian::Safe
-            && lanes.all(|(lane, usual)| usual.is_some_and(|bin| outside(lane, bin) < self.least_hess))
+            && lanes.all(|(lane, default)| default.is_some_and(|bin| outside(lane, bin) < self.least_hess))
     }
 
     /// The best split among a histogram's columns, whether or not it gains enough.
@@ -122,10 +122,10 @@ impl Search {
             for (lane, [without, with]) in winners.into_iter().enumerate() {
                 let is_earlier = columns.is_numeric[lane] == 0 && with.1 < without.1;
                 let takes_missing = with.0 > without.0 || (with.0 == without.0 && is_earlier);
-                let (merit, bin) = if takes_missing { with } else { without };
-                if beats((merit, columns.index[lane]), best) {
+                let (score, bin) = if takes_missing { with } else { without };
+                if beats((score, columns.index[lane]), best) {
                     (best, place) =
-                        ((merit, columns.index[lane]), Some((group, columns, lane, bin as usize, takes_missing)));
+                        ((score, columns.index[lane]), Some((group, columns, lane, bin as usize, takes_missing)));
                 }
             }
         }
@@ -135,14 +135,14 @@ impl Search {
         let part: Sums =
             group[if is_numeric { 0 } else { bin }..=bin].iter().chain(missing).map(|bin| bin.0[lane]).sum();
         let left = if is_numeric { part } else { total - part };
-        let score = |sums| self.rules.score(self.scale.real(sums));
-        let gain = score(left) + score(total - left) - score(total);
+        let gain = self.rules.gain(self.scale, left, total);
         let split = if columns.is_bundle[lane] {
-            Split { column: best.1 + bin as u32, bin: 0, missing_left: false, gain }
+            Split { column: best.1 + bin as u32, condition: Condition::Threshold(0), missing_left: false, gain }
         } else {
-            Split { column: best.1, bin: bin as u8, missing_left: takes_missing == is_numeric, gain }
+            let condition = Condition::candidate(!is_numeric, bin as u8);
+            Split { column: best.1, condition, missing_left: takes_missing == is_numeric, gain }
         };
-        Some(Best { split, left, merit: best.0 })
+        Some(Best { split, left, score: best.0 })
     }
 
     #[inline(always)]
@@ -166,7 +166,7 @@ impl Search {
         winners
     }
 
-    /// The [`Winners`] of one vector of lanes from `first` on, as merits, bins, merits and bins.
+    /// The [`Winners`] of one vector of lanes from `first` on, as scores, bins, scores and bins.
     #[inline(always)]
     fn scan<S: Simd, const PLAIN: bool, const MISSING: bool>(
         &self,
@@ -190,12 +190,12 @@ impl Search {
             let (more_grad, more_hess) = load(simd, sums, first);
             (grad, hess) = ((grad & is_numeric) + more_grad, (hess & is_numeric) + more_hess);
             let (part, exists): ([S::f64s; 2], _) = ([grad.to_float(), hess.to_float()], bin.simd_lt(candidates));
-            let merit = self.merit::<S, PLAIN>(simd, part, total, exists);
-            (found[0], found[1]) = (found[0].max(merit), merit.simd_gt(found[0]).select(bin, found[1]));
+            let score = self.score::<S, PLAIN>(simd, part, total, exists);
+            (found[0], found[1]) = (found[0].max(score), score.simd_gt(found[0]).select(bin, found[1]));
             if MISSING {
-                let merit = self.merit::<S, PLAIN>(simd, [part[0] + missing[0], part[1] + missing[1]], total, exists);
-                let wins = merit.simd_gt(found[2]) | (merit.simd_eq(found[2]) & later_wins_ties);
-                (found[2], found[3]) = (found[2].max(merit), wins.select(bin, found[3]));
+                let score = self.score::<S, PLAIN>(simd, [part[0] + missing[0], part[1] + missing[1]], total, exists);
+                let wins = score.simd_gt(found[2]) | (score.simd_eq(found[2]) & later_wins_ties);
+                (found[2], found[3]) = (found[2].max(score), wins.select(bin, found[3]));
             }
             bin += 1.0;
         }
@@ -204,7 +204,7 @@ impl Search {
 
     /// The two sides' scores, or 0 where the candidate is not allowed. It is the same with the sides exchanged.
     #[inline(always)]
-    fn merit<S: Simd, const PLAIN: bool>(
+    fn score<S: Simd, const PLAIN: bool>(
         &self,
         simd: S,
         part: [S::f64s; 2],
@@ -214,17 +214,17 @@ impl Search {
         let rest = [total[0] - part[0], total[1] - part[1]];
         let allowed = exists & part[1].min(rest[1]).simd_ge(self.least_hess);
         let (part_hess, rest_hess) = (part[1] + self.lambda, rest[1] + self.lambda);
-        let merit = if PLAIN {
+        let score = if PLAIN {
             (part[0] * part[0] * rest_hess + rest[0] * rest[0] * part_hess) / (part_hess * rest_hess)
         } else {
-            self.score::<S>(part[0], part_hess) + self.score::<S>(rest[0], rest_hess)
+            self.side_score::<S>(part[0], part_hess) + self.side_score::<S>(rest[0], rest_hess)
         };
-        allowed.select(merit, S::f64s::splat(simd, 0.0))
+        allowed.select(score, S::f64s::splat(simd, 0.0))
     }
 
-    /// [`SplitRules::score`], with lambda already in the hessian.
+    /// One side's share of [`SplitRules::gain`], with lambda already in the hessian.
     #[inline(always)]
-    fn score<S: Simd>(&self, grad: S::f64s, hess: S::f64s) -> S::f64s {
+    fn side_score<S: Simd>(&self, grad: S::f64s, hess: S::f64s) -> S::f64s {
         let size = (grad.abs() - self.alpha).max(0.0);
         let step = (size / hess).min(self.largest_step);
         step * (size + size - hess * step)

@@ -1,6 +1,6 @@
 //! The public histogram kernel on the CPU.
 
-use super::histogram::{Builder, Cover, Histogram, LANES, Pool, TilePlan};
+use super::histogram::{Columns, Histogram, HistogramBuilder, LANES, Pool, TilePlan};
 use super::partition::shard_length;
 use super::rows::RowSet;
 use super::{Cpu, workers_for};
@@ -42,9 +42,9 @@ impl<'a> CpuWorkspace<'a> {
         })
     }
 
-    fn builder<'s>(&'s self, plan: &'s TilePlan) -> Builder<'s> {
-        let cover = Cover::Tile(self.bins.tile(plan.tile), plan);
-        Builder { level: self.cpu.level, cover, pairs: &self.pairs, pool: &self.pool }
+    fn builder<'s>(&'s self, plan: &'s TilePlan) -> HistogramBuilder<'s> {
+        let columns = Columns::Tile(self.bins.tile(plan.tile), plan);
+        HistogramBuilder { level: self.cpu.level, columns, pairs: &self.pairs, pool: &self.pool }
     }
 }
 

@@ -56,7 +56,7 @@ impl<G: CudaGpu, T> Array<G, T> {
 
 impl<G: CudaGpu> Context<G> {
     /// For a device that also takes features from its own memory.
-    pub fn with_arrays(gpu: G) -> Self {
+    pub(crate) fn with_arrays(gpu: G) -> Self {
         Self::with_binner(gpu, Some(Self::bin))
     }
 
@@ -108,7 +108,7 @@ impl<G: CudaGpu> Context<G> {
     }
 
     /// [`gradients_in_place`](super::gradients_in_place) on this device.
-    pub fn gradients_in_place(
+    pub(crate) fn gradients_in_place(
         &self,
         loss: &Loss,
         margins: &CudaArray,
@@ -120,7 +120,7 @@ impl<G: CudaGpu> Context<G> {
     }
 
     /// [`values_in_place`](super::values_in_place) on this device.
-    pub fn values_in_place(
+    pub(crate) fn values_in_place(
         &self,
         loss: &Loss,
         margins: &CudaArray,
@@ -132,12 +132,12 @@ impl<G: CudaGpu> Context<G> {
     }
 
     /// [`probabilities_in_place`](super::probabilities_in_place) on this device.
-    pub fn probabilities_in_place(&self, loss: &Loss, margins: &CudaArray, out: &CudaArray) -> Result<()> {
+    pub(crate) fn probabilities_in_place(&self, loss: &Loss, margins: &CudaArray, out: &CudaArray) -> Result<()> {
         self.map_arrays(&LOSS_PROBABILITIES, loss, Inputs { margins, labels: None, weights: None }, &[out])
     }
 
     /// [`margins_in_place`](super::margins_in_place) on this device.
-    pub fn margins_in_place(
+    pub(crate) fn margins_in_place(
         &self,
         forest: &Forest,
         base_margin: f32,
@@ -148,7 +148,7 @@ impl<G: CudaGpu> Context<G> {
     }
 
     /// Adds a forest's output for features on this device to margins on the host.
-    pub fn add_margins(&self, forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
+    pub(crate) fn add_margins(&self, forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
         let rows = features.rows();
         ensure!(rows == margins.len(), Data, "the lengths differ: {rows} rows, {} margins", margins.len());
         let staged = self.array(margins)?;

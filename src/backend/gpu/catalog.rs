@@ -104,6 +104,7 @@ macro_rules! kernels {
             Kernel { name: stringify!($name), stage: &$stage, threads: $threads, slots: &[$(Slot::$slot),*] };)*
 
         /// Every kernel.
+        #[cfg(test)]
         pub static KERNELS: &[&Kernel] = &[$(&$constant),*];
     };
 }
@@ -112,7 +113,7 @@ kernels! {
     TRANSPOSE_BINS = BINS::transpose_bins[256](Tiles, ByColumn);
     BIN_VALUES = BINS::bin_values[256](Table, Lookups, Cuts, Tiles);
     GATHER_ROWS = BINS::gather_rows[256](Table, List, Output);
-    SURVEY_VALUES = BINS::survey_values[256](Table, Weights, Lookups, Cuts, Found);
+    SKETCH_VALUES = BINS::sketch_values[256](Table, Weights, Lookups, Cuts, Found);
     LOSS_GRADIENTS = GRADIENTS::loss_gradients[256](Margins, Labels, Weights, Output, SecondOutput, Invalid);
     LOSS_VALUES = GRADIENTS::loss_values[256](Margins, Labels, Weights, Output, Invalid);
     LOSS_PROBABILITIES = GRADIENTS::loss_probabilities[256](Margins, Output, Invalid);

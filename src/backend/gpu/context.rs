@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
@@ -56,6 +57,7 @@ struct Shared<G: Gpu> {
     /// Zeroed words for [`Slot::Invalid`]. Allocating one costs more than a small launch.
     flags: Mutex<Vec<Array<G, u32>>>,
     binner: Option<Binner<G>>,
+    has_passed_check: AtomicBool,
     gpu: G,
 }
 
@@ -70,12 +72,12 @@ impl<G: Gpu> Clone for Context<G> {
 
 impl<G: Gpu> Context<G> {
     /// For a device that takes data only from the host. [`Context::with_arrays`] makes one that takes more.
-    pub fn new(gpu: G) -> Self {
+    pub(crate) fn new(gpu: G) -> Self {
         Self::with_binner(gpu, None)
     }
 
     pub(super) fn with_binner(gpu: G, binner: Option<Binner<G>>) -> Self {
-        Self(Arc::new(Shared { flags: Mutex::default(), binner, gpu }))
+        Self(Arc::new(Shared { flags: Mutex::default(), binner, has_passed_check: false.into(), gpu }))
     }
 
     pub(super) fn gpu(&self) -> &G {
@@ -85,6 +87,15 @@ impl<G: Gpu> Context<G> {
     /// This device as a backend.
     pub fn backend(&self) -> Backend {
         Backend::new(Arc::new(self.clone()))
+    }
+
+    /// This device, once it has got a small job right. A failure is not remembered, since a full card may empty.
+    pub(crate) fn checked(self) -> Result<Self> {
+        if !self.0.has_passed_check.load(Ordering::Relaxed) {
+            super::check::against_the_reference(&self.backend())?;
+            self.0.has_passed_check.store(true, Ordering::Relaxed);
+        }
+        Ok(self)
     }
 
     /// Waits for all that any thread has asked of the device.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-pub use super::catalog::{KERNELS, Kernel, Slot, Stage};
-pub use super::records::{Args, Layout, layouts};
+pub use super::catalog::{Kernel, Slot};
+pub use super::records::Args;
+#[cfg(test)]
+pub use super::{catalog::KERNELS, records::layouts};
 use crate::{Device, Result};
 
 /// What a device can hold and run.

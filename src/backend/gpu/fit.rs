@@ -7,7 +7,9 @@ use super::driver::{Args, Gpu, Slot};
 use super::records::{Candidate, Level, Node, Shard, Subtraction, Tally};
 use super::shards::{self, Binned, ColumnSums, Labelled};
 use crate::backend::{Job, JobFeatures, Sums};
-use crate::train::sampling::{PROBES, Sampling};
+use crate::error::ensure;
+use crate::tree::MAX_DEPTH;
+use crate::tree::sampling::{PROBES, Sampling};
 use crate::{LossRows, Result};
 
 /// What a fit keeps for each row of one shard.
@@ -86,10 +88,11 @@ impl<G: Gpu> Memory<G> {
         let (rows, columns) = (job.labels.len(), job.features.cuts().columns().len());
         // The kernels trust these, and a job can be put together by hand.
         LossRows::check_lengths(job.features.rows(), rows, job.weights.map(<[f32]>::len))?;
+        ensure!(job.max_depth <= MAX_DEPTH, Parameter, "max_depth is at most {MAX_DEPTH}");
         let buffer_bytes = context.limits().buffer_bytes;
         let node_bytes = columns.max(1) * size_of::<ColumnSums>();
         // The last level that is split, and the one above it.
-        let useful = (3_usize << job.max_depth.min(40)).div_ceil(4).min(2 * rows + 2);
+        let useful = (3_usize << job.max_depth).div_ceil(4).min(2 * rows + 2);
         // The kernels number the columns of a batch in 32 bits.
         let slots = (job.histogram_bytes.min(buffer_bytes).min(1 << 40) / node_bytes).clamp(1, useful);
         let per_row = 32 + 4 * usize::from(job.weights.is_some()) + 4 * usize::from(job.sampling != Sampling::All);

@@ -12,11 +12,12 @@ use super::catalog::{
 use super::context::Context;
 use super::driver::{Args, Gpu, Kernel};
 use super::fit::Memory;
-use super::records::{self, Batch, Draw, FROM_LAST_NODE, FROM_ROOT, Level, LossArgs, MISSING_LEFT, Node, Rules};
-use crate::backend::{Grower, GrownNode, Job, Split};
+use super::records::{
+    self, Batch, CATEGORICAL, Draw, FROM_LAST_NODE, FROM_ROOT, Level, LossArgs, MISSING_LEFT, Node, Rules,
+};
+use crate::backend::{self, Builder, Job, Leaves, Rows, Search};
 use crate::error::ensure;
-use crate::train::MAX_DEPTH;
-use crate::train::sampling::Sampling;
+use crate::tree::{Condition, NodeLimits, Sampling, Split, Tree};
 use crate::{Error, Result};
 
 /// Past this bound on a level's nodes, the host asks for their number.
@@ -155,19 +156,39 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     }
 }
 
-impl<G: Gpu> Grower for DeviceGrower<'_, G> {
-    fn start_tree(&mut self, seed: u32, columns: &[bool]) -> Result<()> {
+impl<G: Gpu> Rows for DeviceGrower<'_, G> {
+    fn compute_gradients(&mut self) -> Result<()> {
+        self.enter()?;
+        if self.is_fresh { Ok(()) } else { self.advance(0) }
+    }
+
+    /// The device has the tree already. This is only queued, so the device is busy while the host deals with it.
+    fn add_tree(&mut self, _: &Tree) -> Result<()> {
+        self.enter()?;
+        self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })
+    }
+
+    #[cfg(test)]
+    fn margins(&mut self) -> Result<Vec<f32>> {
+        self.enter()?;
+        let mut margins = vec![0.0; self.job.labels.len()];
+        for rows in &self.memory.shards {
+            self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
+        }
+        Ok(margins)
+    }
+}
+
+impl<G: Gpu> Builder for DeviceGrower<'_, G> {
+    fn open_root(&mut self, seed: u32, NodeLimits { columns }: &NodeLimits) -> Result<()> {
         self.enter()?;
         let count = self.job.features.cuts().columns().len();
         ensure!(columns.len() == count, Data, "{} columns are marked, but there are {count}", columns.len());
-        if self.columns != columns {
+        if self.columns != *columns {
             let offered = self.job.features.cuts().columns().iter().zip(columns);
             let codings: Vec<u32> = offered.map(|(column, &on)| if on { records::coding(column) } else { 0 }).collect();
             self.context.write(&self.memory.codings, 0, &codings)?;
             self.columns = columns.to_vec();
-        }
-        if !self.is_fresh {
-            self.advance(0)?;
         }
         (self.args.draw.seed, self.args.level) = (seed, Level { width: 1, ..Level::default() });
         (self.parents, self.is_fresh, self.is_routed) = (None, false, false);
@@ -177,15 +198,15 @@ impl<G: Gpu> Grower for DeviceGrower<'_, G> {
         self.launch_on_rows(&QUANTIZE, 8)
     }
 
-    fn split_level(&mut self, _depth: usize) -> Result<bool> {
+    fn search_level(&mut self, backend::Level { depth, .. }: backend::Level) -> Result<Search> {
         self.enter()?;
-        let (depth, slots) = (self.args.level.depth as usize, self.memory.slots);
+        let slots = self.memory.slots;
         if depth > 0 && (self.args.level.width > WIDEST_GUESS || self.usable_parents().is_none()) {
             self.args.level.width = self.context.read(&self.memory.tally, 0..1)?[0].opened[depth];
         }
         let level = self.args.level;
-        if level.width == 0 || self.columns.is_empty() || depth == MAX_DEPTH {
-            return Ok(false);
+        if level.width == 0 {
+            return Ok(Search::Found(Vec::new()));
         }
         let below = self.level_below()?;
         self.memory.reserve(&self.context, level, below)?;
@@ -206,48 +227,41 @@ impl<G: Gpu> Grower for DeviceGrower<'_, G> {
         }
         self.parents = (level.width <= slots).then_some(Kept { level, first_slot: self.args.batch.first_slot });
         self.args.level = below;
-        Ok(true)
+        Ok(Search::Queued)
     }
 
-    fn finish_tree(&mut self) -> Result<Vec<GrownNode>> {
+    /// No search here hands the host a split.
+    fn apply_splits(&mut self, _: backend::Level, _: &[(usize, Split)]) -> Result<()> {
+        Ok(())
+    }
+
+    fn sum_leaves(&mut self, _: &Tree) -> Result<Leaves> {
         self.enter()?;
         let count = self.args.level.end();
-        if let Sampling::GradientBased(_) = self.job.sampling {
+        if self.job.sampling.sums_leaves_anew() {
             self.context.clear(&self.memory.totals, 0..count)?;
             self.launch_on_rows(&SUM_LEAVES, 16)?;
             self.is_routed = true;
         }
         self.launch(&VALUE_LEAVES, count.div_ceil(256))?;
         let nodes = self.context.read(&self.memory.nodes, 0..count)?;
-        // After the read-back, so that the device is busy while the host deals with the tree.
-        self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })?;
         in_order(&nodes)
+            .map(Leaves::Grown)
             .ok_or_else(|| Error::Device(format!("{} returned a damaged tree", self.context.gpu().device())))
-    }
-
-    fn margins(&mut self) -> Result<Vec<f32>> {
-        self.enter()?;
-        let mut margins = vec![0.0; self.job.labels.len()];
-        for rows in &self.memory.shards {
-            self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
-        }
-        Ok(margins)
     }
 }
 
 /// Renumbers the device's nodes level by level, from left to right.
-fn in_order(nodes: &[Node]) -> Option<Vec<GrownNode>> {
-    let (mut order, mut tree) = (vec![0], Vec::new());
-    while let Some(&at) = order.get(tree.len()) {
-        let node = nodes.get(at).filter(|_| tree.len() < nodes.len())?;
-        if node.left == 0 {
-            tree.push(GrownNode::Leaf { sums: node.scale.real(node.sums), value: node.number });
-            continue;
-        }
-        let (bin, missing_left) = (node.test as u8, node.test & MISSING_LEFT != 0);
-        let split = Split { column: node.column, bin, missing_left, gain: node.number.into() };
-        tree.push(GrownNode::Branch { split, left: order.len() as u32 });
-        order.extend([node.left as usize, node.left as usize + 1]);
+fn in_order(nodes: &[Node]) -> Option<Tree> {
+    let (mut order, mut tree) = (vec![nodes.first()?], Tree::default());
+    for at in 0..nodes.len() {
+        let Some(node) = order.get(at).copied().filter(|node| node.left != 0) else { continue };
+        let (condition, missing_left) =
+            (Condition::candidate(node.test & CATEGORICAL != 0, node.test as u8), node.test & MISSING_LEFT != 0);
+        tree.split(at, Split { column: node.column, condition, missing_left, gain: node.number.into() });
+        order.extend(nodes.get(node.left as usize..node.left as usize + 2)?);
     }
-    Some(tree)
+    // More nodes than the device has can only come from a cycle.
+    (order.len() <= nodes.len())
+        .then(|| tree.with_leaves(|at| (order[at].scale.real(order[at].sums), order[at].number)))
 }

@@ -1,21 +1,22 @@
 //! The GPU backends: CUDA and wgpu.
 //!
-//! All host logic is written once, in [`Context`], over the small trait in [`driver`]. The `_in_place` functions work
+//! All host logic is written once, in [`Context`], over the small trait in `driver.rs`. The `_in_place` functions work
 //! on arrays that CuPy or PyTorch hold in CUDA memory: they start after what the arrays' streams hold, and return when
 //! the outputs are written. Their vectors are contiguous f32, all on one device.
 
 mod arrays;
 mod catalog;
+mod check;
 mod context;
 pub(crate) mod cuda;
-pub mod driver;
+pub(crate) mod driver;
 mod fit;
 mod gradients;
 mod grower;
 mod process;
 mod records;
 mod shards;
-mod survey;
+mod sketch;
 mod webgpu;
 mod workspace;
 
@@ -27,30 +28,31 @@ use crate::error::ensure;
 use crate::model::Forest;
 use crate::{Loss, Result, Threads};
 
-/// Opens a CUDA device or the best wgpu adapter, or says why it cannot.
+/// Opens a CUDA device or the best wgpu adapter and checks it, or says why it cannot be used.
 pub(super) fn open(device: Device) -> Result<Backend> {
     match device {
-        Device::Cuda(ordinal) => Ok(cuda::open(ordinal)?.backend()),
-        _ => Ok(webgpu::open()?.backend()),
+        Device::Cuda(ordinal) => Ok(cuda::open(ordinal)?.checked()?.backend()),
+        _ => Ok(webgpu::open()?.checked()?.backend()),
     }
 }
 
 fn usable_cuda() -> impl Iterator<Item = Backend> {
-    (0..cuda::count()).filter_map(|ordinal| open(Device::Cuda(ordinal)).ok())
+    (0..cuda::count()).filter_map(|ordinal| Some(cuda::open(ordinal).ok()?.backend()))
 }
 
-/// CUDA, else a hardware wgpu adapter.
-pub(super) fn best() -> Option<Backend> {
-    usable_cuda().next().or_else(|| webgpu::has_hardware().then(|| open(Device::Wgpu).ok())?)
+/// The first CUDA device that is new enough, else a hardware wgpu adapter.
+pub(crate) fn best() -> Option<Device> {
+    usable_cuda().next().map(|card| card.device()).or_else(|| webgpu::has_hardware().then_some(Device::Wgpu))
 }
 
-/// Every usable CUDA device, then the best wgpu adapter.
+/// Every CUDA device that is new enough, then the best wgpu adapter. None is checked, which would take its memory.
 pub(super) fn available() -> Vec<Backend> {
-    usable_cuda().chain(open(Device::Wgpu)).collect()
+    usable_cuda().chain(webgpu::open().map(|adapter| adapter.backend())).collect()
 }
 
 /// The best wgpu adapter, as though its buffers and its workgroup memory were no larger than this.
-pub fn wgpu_within(buffer_bytes: usize, workgroup_bytes: u32) -> Result<Backend> {
+#[cfg(test)]
+pub(crate) fn wgpu_within(buffer_bytes: usize, workgroup_bytes: u32) -> Result<Backend> {
     Ok(webgpu::open_within(buffer_bytes, workgroup_bytes)?.backend())
 }
 
@@ -72,7 +74,7 @@ fn holder<'a>(arrays: impl IntoIterator<Item = &'a CudaArray>) -> Result<Context
         let first = *holder.get_or_insert(ordinal);
         ensure!(first == ordinal, Data, "the arrays are on different devices: cuda:{first} and cuda:{ordinal}");
     }
-    cuda::open(holder.unwrap_or(0))
+    cuda::open(holder.unwrap_or(0))?.checked()
 }
 
 /// [`Backend::gradients`] for arrays in CUDA memory.

@@ -1,17 +1,14 @@
 //! The structs that cross to a device. `kernels/common.cuh` and `shaders/common.wgsl` declare their twins.
 
-use std::mem::offset_of;
-
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::{LEAST_GAIN, Scale, SplitRules, Sums};
 use crate::data::cuts::Column;
-use crate::train::sampling::Sampling;
+use crate::tree::{LEAST_GAIN, Sampling, Scale, SplitRules, Sums};
 use crate::{Hessian, Loss};
 
 /// Where a record's fields lie, which the tests hold against the kernels and the shaders.
+#[cfg(test)]
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Layout {
     pub name: &'static str,
     pub size: usize,
@@ -34,11 +31,12 @@ macro_rules! records {
         )*
 
         /// The layout of every record.
+        #[cfg(test)]
         pub fn layouts() -> Vec<Layout> {
             vec![$(Layout {
                 name: stringify!($name),
                 size: size_of::<$name>(),
-                offsets: vec![$((stringify!($field), offset_of!($name, $field))),*],
+                offsets: vec![$((stringify!($field), std::mem::offset_of!($name, $field))),*],
             }),*]
         }
     };
@@ -229,6 +227,6 @@ impl Draw {
             Sampling::Uniform(rate) => (1, rate),
             Sampling::GradientBased(rate) => (2, rate),
         };
-        Self { method, seed: 0, rate, probes: crate::train::sampling::probes(0, rows).len() as u32 }
+        Self { method, seed: 0, rate, probes: crate::tree::sampling::probes(0, rows).len() as u32 }
     }
 }

@@ -67,6 +67,7 @@ pub(super) fn open() -> Result<Context<WebGpu>> {
 }
 
 /// Opens the best adapter anew, as though its buffers and its workgroup memory were no larger than this.
+#[cfg(test)]
 pub(super) fn open_within(buffer_bytes: usize, shared_bytes: u32) -> Result<Context<WebGpu>> {
     WebGpu::new(adapter()?, buffer_bytes, shared_bytes).map(Context::new)
 }

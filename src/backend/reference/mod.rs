@@ -22,12 +22,6 @@ fn gradient_pairs(loss: &Loss, rows: LossRows) -> Vec<[f32; 2]> {
     derivatives(loss, rows).map(|row| [row.grad as f32, row.hess as f32]).collect()
 }
 
-fn quantize(pairs: &[[f32; 2]]) -> (Scale, Vec<FixedPair>) {
-    let largest = |part: usize| pairs.iter().fold(0.0_f32, |most, pair| most.max(pair[part].abs()));
-    let scale = Scale::for_largest(largest(0), largest(1));
-    (scale, pairs.iter().map(|&[grad, hess]| scale.quantize(grad, hess)).collect())
-}
-
 fn histogram(bins: BinTiles, pairs: &[FixedPair], rows: &[u32]) -> Vec<[Sums; BINS]> {
     let mut columns = vec![[Sums::default(); BINS]; bins.columns()];
     for (column, sums) in columns.iter_mut().enumerate() {
@@ -106,7 +100,7 @@ impl WorkspaceKernels for Workspace<'_> {
     }
 
     fn compute_gradients(&mut self, loss: &Loss) -> Result<Scale> {
-        let (scale, pairs) = quantize(&gradient_pairs(loss, self.rows.view()?));
+        let (scale, pairs) = Scale::quantize_all(&gradient_pairs(loss, self.rows.view()?));
         self.pairs = pairs;
         Ok(scale)
     }

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::model::Tree;
+use crate::model::XgboostTree;
 
 /// Writes a document whose `trees` are empty, with these in their place.
-pub fn to_vec(document: &Value, trees: &[Tree]) -> Vec<u8> {
+pub fn to_vec(document: &Value, trees: &[XgboostTree]) -> Vec<u8> {
     let nodes: usize = trees.iter().map(|tree| tree.parents.len()).sum();
     let mut writer = Writer { bytes: Vec::with_capacity(34 * nodes + 1024 * trees.len()), trees };
     writer.value(document);
@@ -14,7 +14,7 @@ pub fn to_vec(document: &Value, trees: &[Tree]) -> Vec<u8> {
 
 struct Writer<'a> {
     bytes: Vec<u8>,
-    trees: &'a [Tree],
+    trees: &'a [XgboostTree],
 }
 
 impl Writer<'_> {
@@ -64,7 +64,7 @@ impl Writer<'_> {
     }
 
     /// XGBoost demands just these types of its arrays.
-    fn tree(&mut self, tree: &Tree) {
+    fn tree(&mut self, tree: &XgboostTree) {
         macro_rules! arrays {
             ($($marker:literal: $($field:ident)*;)*) => {$($(
                 self.text(b"", stringify!($field));

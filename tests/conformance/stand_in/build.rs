@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use focalboost::backend::gpu::driver::{KERNELS, layouts};
+use crate::backend::gpu::driver::{KERNELS, layouts};
 
 /// The folder of the CUDA source.
 pub fn kernels() -> PathBuf {

@@ -7,8 +7,8 @@ use std::ffi::{CString, c_char};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use focalboost::backend::gpu::driver::{Args, CudaGpu, Gpu, Launch, Limits};
-use focalboost::{Device, Error, Result};
+use crate::backend::gpu::driver::{Args, CudaGpu, Gpu, Launch, Limits};
+use crate::{Device, Error, Result};
 
 struct Runner {
     launch: unsafe extern "C" fn(*const c_char, u32, u32, u32, *const Args, *const usize),

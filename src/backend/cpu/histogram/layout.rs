@@ -21,7 +21,7 @@ pub struct Group {
     low: usize,
     high: usize,
     /// For each lane, the bin that is skipped, since its sums follow from the node's.
-    pub usual: [Option<u8>; LANES],
+    pub default: [Option<u8>; LANES],
 }
 
 impl Group {
@@ -48,18 +48,19 @@ pub struct Layout {
 impl Layout {
     /// Adds a group with a row for every byte, so that a bin needs no bounds check. Apart from the last two, no bin
     /// above `highest` occurs.
-    pub fn push_full(&mut self, highest: u8, usual: [Option<u8>; LANES]) {
-        self.push(highest, 2, true, usual);
+    pub fn push_full(&mut self, highest: u8, default: [Option<u8>; LANES]) {
+        self.push(highest, 2, true, default);
     }
 
     /// Adds a group with rows only for the bins up to `highest` and for the last `high` bins, which are at most two.
-    pub fn push_packed(&mut self, highest: u8, high: usize, usual: [Option<u8>; LANES]) {
-        self.push(highest, if highest >= OTHER_BIN { 2 } else { high }, false, usual);
+    pub fn push_packed(&mut self, highest: u8, high: usize, default: [Option<u8>; LANES]) {
+        self.push(highest, if highest >= OTHER_BIN { 2 } else { high }, false, default);
     }
 
-    fn push(&mut self, highest: u8, high: usize, is_full: bool, usual: [Option<u8>; LANES]) {
+    fn push(&mut self, highest: u8, high: usize, is_full: bool, default: [Option<u8>; LANES]) {
         let low = usize::from(highest.min(OTHER_BIN - 1)) + 1;
-        let group = Group { rows: self.len()..self.len() + if is_full { BINS } else { low + high }, low, high, usual };
+        let group =
+            Group { rows: self.len()..self.len() + if is_full { BINS } else { low + high }, low, high, default };
         for rows in group.used() {
             match self.used.last_mut() {
                 Some(last) if last.end == rows.start => last.end = rows.end,

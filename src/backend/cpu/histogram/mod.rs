@@ -1,20 +1,20 @@
-//! Gradient histograms, of some columns of one node at a time: a tile, or a strip that lists each row's cells.
+//! Gradient histograms, of some columns of one node at a time: a tile, or a block that lists each row's cells.
 
+mod block;
 mod layout;
 mod plan;
-mod spans;
-mod strip;
+mod ranges;
 mod tile;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use block::Cells;
+pub(super) use block::ColumnBlock;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, i32x4, i64x2, i64x8};
 pub(super) use layout::{BinRow, Group, LANES, Layout};
-pub(super) use plan::{TilePlan, Usual};
-use strip::Cells;
-pub(super) use strip::Strip;
+pub(super) use plan::{DefaultBin, TilePlan};
 use tile::{Gathered, TileAdder};
 
 use super::rows::RowSet;
@@ -52,34 +52,34 @@ impl Pool {
 
 /// The columns that one histogram covers.
 #[derive(Clone, Copy)]
-pub(super) enum Cover<'a> {
+pub(super) enum Columns<'a> {
     Tile(Tile<'a>, &'a TilePlan),
-    Strip(&'a Strip),
+    Block(&'a ColumnBlock),
 }
 
 /// What the histograms of some columns are built from.
 #[derive(Clone, Copy)]
-pub(super) struct Builder<'a> {
+pub(super) struct HistogramBuilder<'a> {
     pub level: Level,
-    pub cover: Cover<'a>,
+    pub columns: Columns<'a>,
     pub pairs: &'a [FixedPair],
     pub pool: &'a Pool,
 }
 
-impl Builder<'_> {
+impl HistogramBuilder<'_> {
     pub fn layout(&self) -> &Layout {
-        match self.cover {
-            Cover::Tile(_, plan) => &plan.layout,
-            Cover::Strip(strip) => &strip.layout,
+        match self.columns {
+            Columns::Tile(_, plan) => &plan.layout,
+            Columns::Block(block) => &block.layout,
         }
     }
 
     /// The histogram of a node's rows, which up to `workers` of the threads share out among themselves.
-    /// `total` is the sums of those rows; only columns that skip their usual bin need it.
+    /// `total` is the sums of those rows; only columns that skip their default bin need it.
     pub fn build(&self, sets: &[RowSet], total: Sums, workers: usize, threads: Threads) -> Histogram {
-        let most = match self.cover {
-            Cover::Tile(..) => sets.len(),
-            Cover::Strip(strip) => sets.len().min(strip.workers_for(sets.iter().map(RowSet::len).sum())),
+        let most = match self.columns {
+            Columns::Tile(..) => sets.len(),
+            Columns::Block(block) => sets.len().min(block.workers_for(sets.iter().map(RowSet::len).sum())),
         };
         let (next, done) = (AtomicUsize::new(0), Mutex::new(None::<Histogram>));
         threads.map(0..workers.min(most).max(1), |_| {
@@ -94,9 +94,9 @@ impl Builder<'_> {
             }
         });
         let mut histogram = done.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or_default();
-        dispatch!(self.level, simd => fill_usual(simd, self.layout(), &mut histogram, total));
-        if let Cover::Strip(Strip { cells: Cells::Spans(spans), layout, .. }) = self.cover {
-            spans.spread(layout, &mut histogram);
+        dispatch!(self.level, simd => fill_default_bins(simd, self.layout(), &mut histogram, total));
+        if let Columns::Block(ColumnBlock { cells: Cells::Ranges(ranges), layout, .. }) = self.columns {
+            ranges.spread(layout, &mut histogram);
         }
         self.layout().hidden().iter().for_each(|&(row, lane)| histogram[row].0[lane] = Sums::default());
         histogram
@@ -110,14 +110,14 @@ impl Builder<'_> {
     fn add_sets<'s>(&self, sets: impl Iterator<Item = &'s RowSet<'s>>) -> Histogram {
         let (Self { level, pairs, pool, .. }, mut histogram) = (*self, self.pool.zeroed(self.layout()));
         let (mut rows, mut copy) = pool.scratch.take().unwrap_or_else(|| (Vec::new(), bytemuck::zeroed_box()));
-        match self.cover {
-            Cover::Tile(tile, plan) => {
+        match self.columns {
+            Columns::Tile(tile, plan) => {
                 let groups = histogram[..plan.layout.len()].as_chunks_mut().0;
                 TileAdder { level, tile, plan, pairs }.add_sets(sets, &mut rows, &mut copy, groups);
             }
-            Cover::Strip(strip) => sets.for_each(|set| {
+            Columns::Block(block) => sets.for_each(|set| {
                 set.append_to(level, &mut rows);
-                dispatch!(level, simd => strip.add(simd, rows.drain(..).as_slice(), pairs, &mut histogram));
+                dispatch!(level, simd => block.add(simd, rows.drain(..).as_slice(), pairs, &mut histogram));
             }),
         }
         pool.scratch.give((rows, copy));
@@ -145,8 +145,8 @@ fn combine<S: Simd, const SUBTRACT: bool>(simd: S, layout: &Layout, into: &mut [
 
 /// Gives the bins that were skipped what the other bins of their columns lack of the total.
 #[inline(always)]
-fn fill_usual<S: Simd>(simd: S, layout: &Layout, histogram: &mut [BinRow], total: Sums) {
-    for group in layout.groups().iter().filter(|group| group.usual.iter().any(Option::is_some)) {
+fn fill_default_bins<S: Simd>(simd: S, layout: &Layout, histogram: &mut [BinRow], total: Sums) {
+    for group in layout.groups().iter().filter(|group| group.default.iter().any(Option::is_some)) {
         let mut halves = [i64x8::splat(simd, 0); 2];
         for rows in group.used() {
             for [low, high] in bytemuck::cast_slice::<_, [[i64; 8]; 2]>(&histogram[rows]) {
@@ -154,8 +154,8 @@ fn fill_usual<S: Simd>(simd: S, layout: &Layout, histogram: &mut [BinRow], total
             }
         }
         let others: [Sums; LANES] = bytemuck::cast([halves[0].to_array(), halves[1].to_array()]);
-        for (lane, usual) in group.usual.iter().enumerate() {
-            if let Some(bin) = *usual {
+        for (lane, default) in group.default.iter().enumerate() {
+            if let Some(bin) = *default {
                 histogram[group.row_of(bin)].0[lane] = total - others[lane];
             }
         }

@@ -1,4 +1,4 @@
-//! Which columns of a tile a histogram covers, and which of them skip their usual bin.
+//! Which columns of a tile a histogram covers, and which of them skip their default bin.
 
 use super::{LANES, Layout};
 use crate::data::TILE;
@@ -14,20 +14,20 @@ pub struct TilePlan {
     /// The [offsets](Self::offsets) as a shuffle, and whether it changes nothing.
     pub order: [u8; TILE],
     pub is_in_order: bool,
-    /// The usual bin of each sparse column, by its place among the offsets.
-    pub usual: [u8; TILE],
+    /// The default bin of each sparse column, by its place among the offsets.
+    pub default: [u8; TILE],
     pub layout: Layout,
 }
 
 /// A column's most frequent bin, and the share of rows that have another.
 #[derive(Clone, Copy, Debug)]
-pub struct Usual {
+pub struct DefaultBin {
     pub bin: u8,
     pub others: f32,
 }
 
-impl Usual {
-    /// Estimates a column's usual bin from runs of rows spread over it.
+impl DefaultBin {
+    /// Estimates a column's default bin from runs of rows spread over it.
     pub fn of(bins: &[u8]) -> Self {
         let mut counts = [0_u32; BINS];
         for run in random::spread(0, bins.len().div_ceil(8), 64) {
@@ -41,24 +41,25 @@ impl Usual {
 impl TilePlan {
     /// Plans the columns at the given positions. Each comes with its highest threshold's or category's bin, and
     /// counts as dense if its sparsity is unknown.
-    pub fn new(tile: usize, columns: impl Iterator<Item = (u8, u8, Option<Usual>)>) -> Self {
+    pub fn new(tile: usize, columns: impl Iterator<Item = (u8, u8, Option<DefaultBin>)>) -> Self {
         // In cycles for each row: a listed update costs two, a dense one one, and listing a row's updates six.
-        let saving = |usual: &Option<Usual>| usual.map_or(0.0, |usual| (1.0 - 2.0 * usual.others).max(0.0));
+        let saving =
+            |default: &Option<DefaultBin>| default.map_or(0.0, |default| (1.0 - 2.0 * default.others).max(0.0));
         let columns: Vec<_> = columns.collect();
-        let pays = columns.iter().map(|(.., usual)| saving(usual)).sum::<f32>() > 7.0;
+        let pays = columns.iter().map(|(.., default)| saving(default)).sum::<f32>() > 7.0;
         let (sparse, dense): (Vec<_>, Vec<_>) =
-            columns.into_iter().partition(|(.., usual)| pays && saving(usual) > 0.0);
-        let (mut order, mut usual, slots) = ([0; TILE], [0; TILE], [&dense[..], &sparse].concat());
+            columns.into_iter().partition(|(.., default)| pays && saving(default) > 0.0);
+        let (mut order, mut default, slots) = ([0; TILE], [0; TILE], [&dense[..], &sparse].concat());
         for (slot, &(offset, _, column)) in slots.iter().enumerate() {
-            (order[slot], usual[slot]) = (offset, column.map_or(0, |column| column.bin));
+            (order[slot], default[slot]) = (offset, column.map_or(0, |column| column.bin));
         }
         let (columns, mut layout) = (slots.len(), Layout::default());
         for (first, group) in (0..).step_by(LANES).zip(slots.chunks(LANES)) {
-            let skipped = |lane| (dense.len()..columns).contains(&(first + lane)).then(|| usual[first + lane]);
+            let skipped = |lane| (dense.len()..columns).contains(&(first + lane)).then(|| default[first + lane]);
             layout.push_full(group.iter().map(|slot| slot.1).fold(0, u8::max), std::array::from_fn(skipped));
         }
         let is_in_order = order[..columns].iter().zip(0..).all(|(&offset, slot)| offset == slot);
-        Self { tile, columns, dense: dense.len(), order, is_in_order, usual, layout }
+        Self { tile, columns, dense: dense.len(), order, is_in_order, default, layout }
     }
 
     /// The columns' positions in the tile: the dense ones, then the sparse ones.

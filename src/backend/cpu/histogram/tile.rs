@@ -217,12 +217,12 @@ impl TileAdder<'_> {
         rest.iter().for_each(add);
     }
 
-    /// Adds the sparse columns: lists their unusual bins with no branch, then adds those.
+    /// Adds the sparse columns: lists their other bins with no branch, then adds those.
     #[inline(always)]
     fn add_sparse<S: Simd>(&self, simd: S, block: Block, mut ahead: Ahead, histogram: &mut [Group]) {
         const ROWS: usize = 128;
         let plan = self.plan;
-        let (usual, mut places) = (u8x32::load_array(simd, plan.usual), u16x32::from_fn(simd, |lane| lane as u16));
+        let (default, mut places) = (u8x32::load_array(simd, plan.default), u16x32::from_fn(simd, |lane| lane as u16));
         let sparse = (1 << plan.offsets().len()) - (1 << plan.dense);
         let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
         let (mut listed, share) = ([0_u16; ROWS * TILE + TILE], ahead.len().div_ceil(BLOCK / STEP));
@@ -233,15 +233,15 @@ impl TileAdder<'_> {
                     self.fetch(ahead.take(share));
                 }
                 let cells = u8x32::from_slice(simd, &block.bins[row * block.stride..][..TILE]);
-                let unusual = cells.simd_ne(usual).to_bitmask() & sparse;
+                let others = cells.simd_ne(default).to_bitmask() & sparse;
                 if S::u8s::LEN == 64 {
-                    let found = places.compress(mask16x32::from_bitmask(simd, unusual));
+                    let found = places.compress(mask16x32::from_bitmask(simd, others));
                     found.store_slice(&mut listed[filled % (ROWS * TILE)..][..TILE]);
                     places += TILE as u16;
-                    filled += unusual.count_ones() as usize;
+                    filled += others.count_ones() as usize;
                 } else {
                     // Only AVX-512 compresses a vector in one step.
-                    for (eighth, bits) in (unusual as u32).to_le_bytes().into_iter().enumerate() {
+                    for (eighth, bits) in (others as u32).to_le_bytes().into_iter().enumerate() {
                         let found = u16x8::load_array_ref(simd, &SET_BITS[usize::from(bits)])
                             + (row * TILE + 8 * eighth) as u16;
                         found.store_slice(&mut listed[filled % (ROWS * TILE)..][..8]);

@@ -1,14 +1,14 @@
-//! Strips: each row names the cells that it adds to, so a node costs only its entries. Those of listed columns are
-//! made here, and those of features with many columns in [`spans`](super::spans).
+//! Column blocks: each row names the cells that it adds to, so a node costs only its entries. Those of sparse columns
+//! are made here, and those of features with many columns in [`ranges`](super::ranges).
 
 use fearless_simd::i64x2;
 use fearless_simd::prelude::*;
 
-use super::spans::{FEATURES, Spans};
+use super::ranges::{FEATURES, FeatureRanges};
 use super::{BinRow, LANES, Layout, widen};
 use crate::backend::FixedPair;
 use crate::data::cuts::Column;
-use crate::data::{Kept, Listed, SparseBins};
+use crate::data::{SparseBins, SparseColumn, Storage};
 use crate::memory::{check_room, try_zeroed};
 use crate::simd::prefetch;
 use crate::{Result, Threads};
@@ -17,11 +17,11 @@ use crate::{Result, Threads};
 const CACHED_ROWS: usize = 4096;
 /// The most rows of a histogram, so that a cell's number has 32 bits.
 const MOST_ROWS: usize = 1 << 24;
-/// With fewer entries than this in a row of a strip, finding them takes longer than adding them.
+/// With fewer entries than this in a row of a block, finding them takes longer than adding them.
 const LEAST_ENTRIES: usize = 8;
 
 /// Some columns, by row.
-pub struct Strip {
+pub struct ColumnBlock {
     pub layout: Layout,
     /// The indices of the columns, lane by lane.
     pub columns: Vec<usize>,
@@ -31,25 +31,25 @@ pub struct Strip {
 /// The cells that each row adds to. They count [`LANES`] to a row of the histogram.
 pub(super) enum Cells {
     /// Row `r` has `cells[starts[r]..starts[r + 1]]`.
-    Listed {
+    Sparse {
         starts: Vec<usize>,
         cells: Vec<u32>,
     },
-    Spans(Spans),
+    Ranges(FeatureRanges),
 }
 
 #[derive(Clone, Copy)]
 struct Member<'a> {
     index: usize,
     column: &'a Column,
-    listed: &'a Listed,
+    listed: &'a SparseColumn,
 }
 
-impl Strip {
-    /// Deals the listed columns out to strips of about equal size and work.
-    pub fn deal<'a>(bins: &'a SparseBins, threads: Threads) -> Result<Vec<Self>> {
-        let member = |((kept, column), index): ((&'a Kept, _), _)| match kept {
-            Kept::Listed(listed) if !listed.rows.is_empty() => Some(Member { index, column, listed }),
+impl ColumnBlock {
+    /// Divides the sparse columns into blocks of about equal size and work.
+    pub fn of_sparse<'a>(bins: &'a SparseBins, threads: Threads) -> Result<Vec<Self>> {
+        let member = |((kept, column), index): ((&'a Storage, _), _)| match kept {
+            Storage::Sparse(listed) if !listed.rows.is_empty() => Some(Member { index, column, listed }),
             _ => None,
         };
         let mut members: Vec<Member> =
@@ -63,8 +63,8 @@ impl Strip {
         let count = count.max(rows.div_ceil(MOST_ROWS));
         check_room(2 * threads.count() * size_of::<BinRow>() * rows.div_ceil(count.max(1)))?;
         let threads = threads.for_work(3 * entries);
-        let strip = |first: usize| Self::new(groups[first..].iter().step_by(count).copied(), bins.rows(), threads);
-        threads.map(0..count, strip).into_iter().collect()
+        let block = |first: usize| Self::new(groups[first..].iter().step_by(count).copied(), bins.rows(), threads);
+        threads.map(0..count, block).into_iter().collect()
     }
 
     fn new<'a>(groups: impl Iterator<Item = &'a [Member<'a>]>, rows: usize, threads: Threads) -> Result<Self> {
@@ -72,8 +72,8 @@ impl Strip {
         for group in groups {
             let high =
                 |Member { column, .. }: &Member| usize::from(column.has_missing) + usize::from(column.is_categorical());
-            let usual = std::array::from_fn(|lane| group.get(lane).map(|member| member.listed.usual));
-            layout.push_packed(group[0].column.candidates() as u8, group.iter().map(high).fold(0, usize::max), usual);
+            let default = std::array::from_fn(|lane| group.get(lane).map(|member| member.listed.default));
+            layout.push_packed(group[0].column.candidates() as u8, group.iter().map(high).fold(0, usize::max), default);
             members.extend(group);
         }
 
@@ -104,13 +104,13 @@ impl Strip {
         Ok(Self {
             layout,
             columns: members.iter().map(|member| member.index).collect(),
-            cells: Cells::Listed { starts, cells },
+            cells: Cells::Sparse { starts, cells },
         })
     }
 
     /// The most threads that gain from sharing this many rows, since each clears and adds a histogram of its own.
     pub(super) fn workers_for(&self, rows: usize) -> usize {
-        let in_a_row = if let Cells::Listed { starts, cells } = &self.cells {
+        let in_a_row = if let Cells::Sparse { starts, cells } = &self.cells {
             cells.len().div_ceil(starts.len())
         } else {
             FEATURES
@@ -122,8 +122,8 @@ impl Strip {
     pub(super) fn add<S: Simd>(&self, simd: S, rows: &[u32], pairs: &[FixedPair], histogram: &mut [BinRow]) {
         let sums: &mut [[i64; 2]] = bytemuck::cast_slice_mut(histogram);
         let (starts, cells) = match &self.cells {
-            Cells::Listed { starts, cells } => (&starts[..], &cells[..]),
-            Cells::Spans(spans) => return spans.add(simd, rows, pairs, sums),
+            Cells::Sparse { starts, cells } => (&starts[..], &cells[..]),
+            Cells::Ranges(ranges) => return ranges.add(simd, rows, pairs, sums),
         };
         for (at, &row) in rows.iter().enumerate() {
             if let Some(&[near, .., far]) = rows.get(at + 12..at + 24) {

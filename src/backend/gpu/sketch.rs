@@ -1,10 +1,10 @@
 //! Cuts for features in CUDA memory. Only the sampled rows and the rare values come to the host.
 
 use super::arrays::{Lookups, table_args};
-use super::catalog::{GATHER_ROWS, SURVEY_VALUES};
+use super::catalog::{GATHER_ROWS, SKETCH_VALUES};
 use super::context::{Array, Bindings, Context};
 use super::driver::{CudaGpu, Slot};
-use crate::data::survey::{Numeric, Sample, Summary};
+use crate::data::sketch::{Numeric, Sample, Summary};
 use crate::data::{CudaArray, Cuts, Matrix, Schema};
 use crate::error::ensure;
 use crate::{Result, Threads};
@@ -16,7 +16,7 @@ const UNSCRAMBLE: u32 = 0x144C_BC89;
 
 impl<G: CudaGpu> Context<G> {
     /// [`Cuts::find`] for features on this device.
-    pub fn find_cuts(
+    pub(crate) fn find_cuts(
         &self,
         features: &CudaArray,
         weights: Option<&[f32]>,
@@ -39,7 +39,7 @@ impl<G: CudaGpu> Context<G> {
             let mut open: Vec<_> = numeric.collect();
             open.sort_by_key(|(_, numeric)| numeric.few.is_none());
             while !open.is_empty() {
-                open = self.find_the_unseen(features, &table, weights.as_ref(), open, max_bin)?;
+                open = self.find_rare_values(features, &table, weights.as_ref(), open, max_bin)?;
             }
         }
         Ok(Cuts::from_summaries(summaries, &sample, max_bin, threads))
@@ -59,7 +59,7 @@ impl<G: CudaGpu> Context<G> {
 
     /// One pass over every row, for features among which those with few values come first. A new value can hide
     /// another, so this returns the features that showed any and have room for more.
-    fn find_the_unseen<'a>(
+    fn find_rare_values<'a>(
         &self,
         features: &CudaArray,
         table: &Array<G, u8>,
@@ -86,7 +86,7 @@ impl<G: CudaGpu> Context<G> {
             .with(Slot::Lookups, &entries)
             .with(Slot::Cuts, &values)
             .with(Slot::Found, &found);
-        self.launch(&SURVEY_VALUES, args.shard.blocks(16) * open.len().div_ceil(32), &args, bound)?;
+        self.launch(&SKETCH_VALUES, args.shard.blocks(16) * open.len().div_ceil(32), &args, bound)?;
 
         let found = self.read(&found, 0..found.len())?;
         let (has_missing, tables) = found.split_at(open.len());

@@ -1,14 +1,14 @@
 //! Learns each feature's distribution: quantiles from a sample, then rare values from every row.
 
+mod rare;
 mod sparse;
-mod unseen;
 
-pub(super) use sparse::SparseSurvey;
-pub(super) use unseen::find_the_unseen;
+pub(super) use rare::find_rare_values;
+pub(super) use sparse::SparseSketch;
 
 use super::cuts::{BINS, LARGEST_VALUE, OTHER_BIN};
 use super::{Matrix, Schema};
-use crate::train::sampling::cap_for_share;
+use crate::random::cap_for_share;
 use crate::{Threads, random};
 
 /// Only a feature's most frequent categories, this many, can be split off. The others always go with the rest.
@@ -82,14 +82,14 @@ fn from_sort_key(key: u32) -> f32 {
 
 /// Ascending distinct values, with the weight of each.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ValueCounts {
     pub values: Vec<f32>,
     weights: Vec<f32>,
 }
 
-impl Tally {
+impl ValueCounts {
     fn of(values: &[f32], weights: Option<&[f32]>) -> Self {
-        let mut tally = Self::default();
+        let mut counts = Self::default();
         if let Some(weights) = weights {
             let present = values.iter().zip(weights).filter(|(value, _)| !value.is_nan());
             let mut pairs: Vec<u64> =
@@ -97,15 +97,15 @@ impl Tally {
             pairs.sort_unstable();
             for run in pairs.chunk_by(|a, b| a >> 32 == b >> 32) {
                 let weight: f64 = run.iter().map(|&pair| f64::from(f32::from_bits(pair as u32))).sum();
-                tally.push(from_sort_key((run[0] >> 32) as u32), weight as f32);
+                counts.push(from_sort_key((run[0] >> 32) as u32), weight as f32);
             }
         } else {
             let mut keys: Vec<u32> =
                 values.iter().filter(|value| !value.is_nan()).map(|&value| sort_key(value)).collect();
             keys.sort_unstable();
-            keys.chunk_by(|a, b| a == b).for_each(|run| tally.push(from_sort_key(run[0]), run.len() as f32));
+            keys.chunk_by(|a, b| a == b).for_each(|run| counts.push(from_sort_key(run[0]), run.len() as f32));
         }
-        tally
+        counts
     }
 
     /// The ascending indices of the most frequent categories.
@@ -155,8 +155,8 @@ impl Summary {
     fn new(feature: usize, values: &[f32], weights: Option<&[f32]>, schema: &Schema, max_bin: usize) -> Self {
         match schema.categories.get(&feature).map(Vec::len) {
             Some(count @ ..=MAX_SPLIT_CATEGORIES) => Self::Categorical((0..count as u32).collect()),
-            Some(_) => Self::Categorical(Tally::of(values, weights).commonest()),
-            None => Self::Numeric(Numeric::new(Tally::of(values, weights), values, max_bin)),
+            Some(_) => Self::Categorical(ValueCounts::of(values, weights).commonest()),
+            None => Self::Numeric(Numeric::new(ValueCounts::of(values, weights), values, max_bin)),
         }
     }
 }
@@ -164,7 +164,7 @@ impl Summary {
 pub(crate) struct Numeric {
     pub has_missing: bool,
     /// The sample's values, if they are so few that rows outside it may add more.
-    pub few: Option<Tally>,
+    pub few: Option<ValueCounts>,
     /// Canonical values of rows outside the sample that `few` lacks, in any order. Past `max_bin`, a selection will do.
     pub unseen: Vec<f32>,
     quantiles: Vec<f32>,
@@ -178,11 +178,11 @@ fn value_bins(max_bin: usize, has_missing: bool) -> usize {
 }
 
 impl Numeric {
-    fn new(tally: Tally, values: &[f32], max_bin: usize) -> Self {
+    fn new(counts: ValueCounts, values: &[f32], max_bin: usize) -> Self {
         let has_missing = values.iter().any(|value| value.is_nan());
-        let is_few = tally.values.len() <= max_bin;
-        let quantiles = if is_few { Vec::new() } else { tally.quantiles(value_bins(max_bin, has_missing)) };
-        Self { has_missing, few: is_few.then_some(tally), unseen: Vec::new(), quantiles }
+        let is_few = counts.values.len() <= max_bin;
+        let quantiles = if is_few { Vec::new() } else { counts.quantiles(value_bins(max_bin, has_missing)) };
+        Self { has_missing, few: is_few.then_some(counts), unseen: Vec::new(), quantiles }
     }
 
     pub fn into_thresholds(mut self, sample: &Sample, max_bin: usize) -> Vec<f32> {
@@ -199,7 +199,7 @@ impl Numeric {
                 return thresholds;
             }
             let bins = if values.len() <= max_bin { max_bin } else { bins };
-            thresholds = Tally { values, weights }.quantiles(bins);
+            thresholds = ValueCounts { values, weights }.quantiles(bins);
         } else {
             // There are too many if the only missing values were outside the sample.
             let excess = (thresholds.len() + 1).saturating_sub(bins);

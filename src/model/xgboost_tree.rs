@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::backend::{GrownNode, SplitRules};
 use crate::data::Cuts;
 use crate::data::cuts::Coding;
+use crate::tree::{Condition, Node, SplitRules, Tree};
 
 /// A tree in XGBoost's format. A leaf has the child -1, and its value in `split_conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub struct Tree {
+pub struct XgboostTree {
     pub base_weights: Vec<f32>,
     /// The categories that go right, for all categorical splits.
     pub categories: Vec<u32>,
@@ -35,8 +35,8 @@ fn finite(value: f64) -> f32 {
     (value as f32).clamp(f32::MIN, f32::MAX)
 }
 
-impl Tree {
-    pub(crate) fn from_grown(id: usize, nodes: &[GrownNode], cuts: &Cuts, features: usize, rules: &SplitRules) -> Self {
+impl XgboostTree {
+    pub(crate) fn from_grown(id: usize, nodes: &Tree, cuts: &Cuts, features: usize, rules: &SplitRules) -> Self {
         let count = nodes.len();
         let mut tree = Self {
             base_weights: vec![0.0; count],
@@ -61,8 +61,8 @@ impl Tree {
         let mut totals = vec![[0.0; 2]; count];
         for (at, node) in nodes.iter().enumerate().rev() {
             totals[at] = match *node {
-                GrownNode::Leaf { sums, .. } => sums,
-                GrownNode::Branch { left, .. } => {
+                Node::Leaf { sums, .. } => sums,
+                Node::Branch { left, .. } => {
                     [0, 1].map(|part| totals[left as usize][part] + totals[left as usize + 1][part])
                 }
             };
@@ -71,11 +71,11 @@ impl Tree {
         }
         for (at, node) in nodes.iter().enumerate() {
             let (split, left) = match *node {
-                GrownNode::Leaf { value, .. } => {
+                Node::Leaf { value, .. } => {
                     (tree.split_conditions[at], tree.base_weights[at]) = (value, value);
                     continue;
                 }
-                GrownNode::Branch { split, left } => (split, left as usize),
+                Node::Branch { split, left } => (split, left as usize),
             };
             let column = &cuts.columns()[split.column as usize];
             (tree.left_children[at], tree.right_children[at]) = (left as i32, left as i32 + 1);
@@ -83,15 +83,19 @@ impl Tree {
             tree.default_left[at] = split.missing_left.into();
             tree.loss_changes[at] = finite(split.gain);
             tree.split_indices[at] = column.feature as u32;
-            match &column.coding {
-                Coding::Thresholds(thresholds) => tree.split_conditions[at] = thresholds[usize::from(split.bin)],
-                Coding::Categories(categories) => {
+            match (&column.coding, split.condition) {
+                (Coding::Thresholds(all), Condition::Threshold(bin)) => {
+                    tree.split_conditions[at] = all[usize::from(bin)]
+                }
+                (Coding::Categories(all), Condition::Categories(right)) => {
+                    let start = tree.categories.len();
+                    tree.categories.extend(right.iter().map(|bin| all[usize::from(bin)]));
                     tree.split_type[at] = 1;
                     tree.categories_nodes.push(at as u32);
-                    tree.categories_segments.push(tree.categories.len() as u64);
-                    tree.categories_sizes.push(1);
-                    tree.categories.push(categories[usize::from(split.bin)]);
+                    tree.categories_segments.push(start as u64);
+                    tree.categories_sizes.push((tree.categories.len() - start) as u64);
                 }
+                _ => unreachable!("a split is of its column's kind"),
             }
         }
         tree

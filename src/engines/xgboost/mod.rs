@@ -12,19 +12,19 @@ pub use library::{LIBRARY_VARIABLE, Library};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::model::Document;
-use crate::train::{Booster, Setup};
+use crate::train::{Booster, RoundLoop, Setup};
 use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
 
 /// Whether `auto` should give XGBoost this device. It trains on the CPU beside wgpu, so that only adds copies.
-pub(crate) fn gains_from(device: Device, params: &Params) -> Result<bool> {
+pub(super) fn gains_from(device: Device, params: &Params) -> Result<bool> {
     let Device::Cuda(ordinal) = device else { return Ok(false) };
     Ok(settings::suits_cuda(params) && cuda::open(Library::get()?, ordinal).is_ok())
 }
 
-pub(crate) fn booster<'a>(setup: &'a Setup<'a>) -> Result<Box<dyn Booster + 'a>> {
+pub(super) fn run(setup: &Setup, backend: &Backend, round_loop: RoundLoop) -> Result<Document> {
     let thread = ThreadPoolBuilder::new().num_threads(1).build().map_err(|error| Error::Xgboost(error.to_string()))?;
-    let rounds = thread.install(|| Rounds::new(setup))?;
-    Ok(Box::new(OnOwnThread { rounds, thread }))
+    let rounds = thread.install(|| Rounds::new(setup, backend))?;
+    round_loop(Box::new(OnOwnThread { rounds, thread }))
 }
 
 /// Every call of a fit is made from one new thread. XGBoost's CUDA stream belongs to the calling thread, and so do
@@ -77,8 +77,8 @@ struct Rounds<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    fn new(setup: &'a Setup<'a>) -> Result<Self> {
-        let (library, &Setup { params, data, .. }, device) = (Library::get()?, setup, setup.backend.device());
+    fn new(setup: &'a Setup<'a>, backend: &Backend) -> Result<Self> {
+        let (library, &Setup { params, data, .. }, device) = (Library::get()?, setup, backend.device());
         let card = if let Device::Cuda(ordinal) = device { Some(cuda::enter(library, ordinal)?) } else { None };
         setup.eval_sets.iter().chain([&data]).try_for_each(|set| cuda::settle(set.features()))?;
         let (mut counted, mut table) = (None, None);
@@ -120,7 +120,7 @@ impl<'a> Rounds<'a> {
         } else {
             let rows = kept.labels().len();
             // OpenMP's workers spin between XGBoost's calls, so ours would gain only on a long pass.
-            let backend = setup.backend.clone().with_threads(params.threads().for_work(rows / 32));
+            let backend = backend.clone().with_threads(params.threads().for_work(rows / 32));
             Place::Host { backend, grad: vec![0.0; rows], hess: vec![0.0; rows] }
         };
         Ok(Self { setup, counted, place, learner, training, eval_sets, _table: table, done: 0, best: Best::Last })

@@ -10,7 +10,7 @@ use crate::simd::search::SearchTree;
 
 /// A column's coding, ready to apply.
 #[derive(Clone, Debug)]
-pub(crate) struct Coder {
+pub(crate) struct BinMapper {
     feature: usize,
     lookup: Lookup,
 }
@@ -25,7 +25,7 @@ enum Lookup {
     },
 }
 
-impl Coder {
+impl BinMapper {
     pub fn new(column: &Column) -> Self {
         let lookup = match &column.coding {
             Coding::Thresholds(thresholds) => Lookup::Thresholds(SearchTree::new(thresholds)),
@@ -39,7 +39,7 @@ impl Coder {
         Self { feature: column.feature, lookup }
     }
 
-    pub fn code(&self, level: Level, values: &[f32], out: &mut [u8]) {
+    pub fn map(&self, level: Level, values: &[f32], out: &mut [u8]) {
         match &self.lookup {
             Lookup::Thresholds(tree) => tree.search(level, values, out),
             Lookup::Categories { first, bins } => {
@@ -52,21 +52,22 @@ impl Coder {
     }
 }
 
-/// Bins some rows into one output for each coder. The coders ascend by feature, and `scratch` holds [`TILE`] columns.
-pub(crate) fn code_rows<'a>(
+/// Bins some rows into one output for each mapper. The mappers ascend by feature, and `scratch` holds [`TILE`] columns.
+pub(crate) fn bin_rows<'a>(
     matrix: &Matrix,
     rows: Range<usize>,
-    coders: &[Coder],
+    mappers: &[BinMapper],
     scratch: &mut [f32],
     outputs: impl Iterator<Item = &'a mut [u8]>,
 ) {
     let (level, pitch, mut read) = (Level::new(), scratch.len() / TILE, 0..0);
-    for (at, (coder, out)) in coders.iter().zip(outputs).enumerate() {
-        if !read.contains(&coder.feature) {
-            let near = coders[at..].iter().map(|later| later.feature).take_while(|&later| later < coder.feature + TILE);
-            read = coder.feature..near.last().unwrap_or(coder.feature) + 1;
+    for (at, (mapper, out)) in mappers.iter().zip(outputs).enumerate() {
+        if !read.contains(&mapper.feature) {
+            let near =
+                mappers[at..].iter().map(|later| later.feature).take_while(|&later| later < mapper.feature + TILE);
+            read = mapper.feature..near.last().unwrap_or(mapper.feature) + 1;
             matrix.read_block(rows.clone(), read.clone(), scratch, pitch);
         }
-        coder.code(level, &scratch[(coder.feature - read.start) * pitch..][..rows.len()], &mut out[..rows.len()]);
+        mapper.map(level, &scratch[(mapper.feature - read.start) * pitch..][..rows.len()], &mut out[..rows.len()]);
     }
 }

@@ -1,6 +1,7 @@
 //! Prediction in bulk, on one-byte bins, with a vector of rows going down a tree a [level](level) at a time.
 //!
-//! A small tree is swept whole. Of a large one only the levels of up to 256 nodes are, and the rows step down from there.
+//! A small tree is held whole in tables. Of a large one only the levels of up to 256 nodes are, and the rows step down
+//! from there.
 
 mod level;
 
@@ -12,23 +13,23 @@ use level::{Column, Level, Test, WIDTH};
 
 use super::{Forest, Node};
 use crate::Matrix;
-use crate::data::coder::{Coder, code_rows};
+use crate::data::bin_mapper::{BinMapper, bin_rows};
 use crate::data::cuts::{Coding, MISSING_BIN};
 use crate::data::{Cuts, TILE};
 
-/// The rows that are swept together.
+/// The rows that go down together.
 pub(super) const BLOCK: usize = 512;
-/// Fewer rows than this do not repay preparing a sweep.
+/// Fewer rows than this do not repay binning the forest.
 pub(super) const LEAST_ROWS: usize = 32;
 /// The trees whose leaf values are added in one pass.
 const TREES: usize = 4;
 
 #[derive(Clone, Debug)]
-struct SweptTree {
+struct BinnedTree {
     top: Vec<Level>,
     /// The node at each place below the top.
     exits: [u32; WIDTH],
-    /// For a tree that is swept whole, the value at each exit. For another, each node's.
+    /// For a tree that is held whole in tables, the value at each exit. For another, each node's.
     values: Vec<f32>,
     /// For a tree that is not, each node's test and left child, and the levels that remain below the exits.
     steps: Vec<(Test, u32)>,
@@ -36,9 +37,9 @@ struct SweptTree {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Sweep {
-    coders: Vec<Coder>,
-    trees: Vec<SweptTree>,
+pub(super) struct BinnedForest {
+    mappers: Vec<BinMapper>,
+    trees: Vec<BinnedTree>,
     cycles_per_block: usize,
     cycles_per_row: usize,
 }
@@ -61,7 +62,7 @@ fn cuts_of(forest: &Forest) -> Option<Cuts> {
         thresholds.dedup();
         categories.sort_unstable();
         categories.dedup();
-        // A coder holds a table as long as its categories' range.
+        // A mapper holds a table as long as its categories' range.
         if categories.last().is_some_and(|&last| !thresholds.is_empty() || last > 1 << 20) {
             return None;
         }
@@ -92,7 +93,7 @@ fn tests_of(forest: &Forest, cuts: &Cuts, node: &Node) -> Option<Vec<Test>> {
     forest.set(node).iter().map(category).chain(missing).map(|place| place.map(test)).collect()
 }
 
-impl SweptTree {
+impl BinnedTree {
     fn new(forest: &Forest, cuts: &Cuts, nodes: Range<usize>) -> Option<Self> {
         let (root, depth) = (nodes.start as u32, forest.depth(nodes.clone()));
         let nodes = &forest.nodes()[nodes];
@@ -157,16 +158,16 @@ impl SweptTree {
     }
 }
 
-impl Sweep {
-    /// `None` if the forest cannot be swept.
+impl BinnedForest {
+    /// `None` if the forest cannot be binned.
     pub fn new(forest: &Forest) -> Option<Self> {
         let cuts = cuts_of(forest)?;
-        let trees: Vec<_> = forest.trees().map(|nodes| SweptTree::new(forest, &cuts, nodes)).collect::<Option<_>>()?;
+        let trees: Vec<_> = forest.trees().map(|nodes| BinnedTree::new(forest, &cuts, nodes)).collect::<Option<_>>()?;
         let (columns, in_tops) =
             (cuts.columns().len(), trees.iter().flat_map(|tree| &tree.top).map(Level::cycles).sum::<usize>());
         let in_trees: usize = trees.iter().map(|tree| 1 + 3 * tree.levels).sum();
         Some(Self {
-            coders: cuts.columns().iter().map(Coder::new).collect(),
+            mappers: cuts.columns().iter().map(BinMapper::new).collect(),
             trees,
             cycles_per_block: in_tops + 100 * columns,
             cycles_per_row: in_trees + columns + forest.features().min(TILE * columns) / 2,
@@ -182,13 +183,13 @@ impl Sweep {
     pub fn add_margins(&self, matrix: &Matrix, first: usize, margins: &mut [f32]) {
         // Large trees do not all fit the cache, so each is used for several blocks while it is there.
         let has_large = self.trees.iter().any(|tree| tree.levels > 0);
-        let blocks = if has_large { (1024 / self.coders.len()).clamp(1, 16) } else { 1 };
-        let mut bins = vec![vec![Column([0; BLOCK]); self.coders.len()]; blocks.min(margins.len().div_ceil(BLOCK))];
+        let blocks = if has_large { (1024 / self.mappers.len()).clamp(1, 16) } else { 1 };
+        let mut bins = vec![vec![Column([0; BLOCK]); self.mappers.len()]; blocks.min(margins.len().div_ceil(BLOCK))];
         let (mut scratch, mut reached) = (vec![0.0; TILE * (BLOCK + 16)], [Column([0; BLOCK]); TREES]);
         for (first, margins) in (first..).step_by(blocks * BLOCK).zip(margins.chunks_mut(blocks * BLOCK)) {
             for ((first, margins), bins) in (first..).step_by(BLOCK).zip(margins.chunks(BLOCK)).zip(&mut bins) {
                 let outputs = bins.iter_mut().map(|bins| &mut bins.0[..]);
-                code_rows(matrix, first..first + margins.len(), &self.coders, &mut scratch, outputs);
+                bin_rows(matrix, first..first + margins.len(), &self.mappers, &mut scratch, outputs);
             }
             for trees in self.trees.chunks(if has_large { 1 } else { TREES }) {
                 for (margins, bins) in margins.chunks_mut(BLOCK).zip(&bins) {
@@ -199,7 +200,7 @@ impl Sweep {
     }
 }
 
-fn add_trees(trees: &[SweptTree], bins: &[Column], reached: &mut [Column; TREES], margins: &mut [f32]) {
+fn add_trees(trees: &[BinnedTree], bins: &[Column], reached: &mut [Column; TREES], margins: &mut [f32]) {
     for (tree, reached) in trees.iter().zip(&mut *reached) {
         dispatch!(fearless_simd::Level::new(), simd => level::descend(simd, &tree.top, bins, reached));
     }
@@ -210,8 +211,8 @@ fn add_trees(trees: &[SweptTree], bins: &[Column], reached: &mut [Column; TREES]
     }
 }
 
-/// Adds the leaves of the first `N` trees, which were swept whole.
-fn add_leaves<const N: usize>(trees: &[SweptTree], reached: &[Column], margins: &mut [f32]) {
+/// Adds the leaves of the first `N` trees, which were held whole in tables.
+fn add_leaves<const N: usize>(trees: &[BinnedTree], reached: &[Column], margins: &mut [f32]) {
     let trees: [_; N] = std::array::from_fn(|tree| (&trees[tree].values[..WIDTH], &reached[tree].0));
     for (row, margin) in (0..BLOCK).zip(margins) {
         *margin = trees.iter().fold(*margin, |margin, (values, reached)| margin + values[usize::from(reached[row])]);

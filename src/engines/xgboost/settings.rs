@@ -3,20 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::error::ensure;
+use crate::train::{DECLARED, InXgboost};
 use crate::{Device, Error, Params, Result, Schema};
-
-/// The parameters that only trees have.
-const FOR_TREES: [&str; 9] = [
-    "max_depth",
-    "min_child_weight",
-    "gamma",
-    "max_delta_step",
-    "max_bin",
-    "subsample",
-    "sampling_method",
-    "colsample_bytree",
-    "tree_method",
-];
 
 fn is_linear(params: &Params) -> bool {
     params.xgboost_params.get("booster").is_some_and(|booster| booster == "gblinear")
@@ -54,22 +42,21 @@ pub(super) fn settings(
         "device": if matches!(device, Device::Cuda(_)) { device } else { Device::Cpu },
         "nthread": params.threads().count(),
         "seed": params.random_state as i64,
-        "learning_rate": params.learning_rate,
-        "reg_lambda": params.reg_lambda,
-        "reg_alpha": params.reg_alpha,
     });
-    if is_linear(params) {
-        if let Some(name) = FOR_TREES.iter().find(|&&name| ours[name] != defaults[name]) {
-            return Err(Error::Parameter(format!("the gblinear booster has no parameter {name}")));
+    for parameter in DECLARED {
+        let name = parameter.name;
+        match parameter.in_xgboost {
+            InXgboost::Trees if is_linear(params) => {
+                ensure!(ours[name] == defaults[name], Parameter, "the gblinear booster has no parameter {name}");
+            }
+            InXgboost::Trees if name == "tree_method" && params.xgboost_params.contains_key("updater") => {}
+            InXgboost::Trees | InXgboost::Always => all[name] = ours[name].clone(),
+            InXgboost::Translated | InXgboost::Never => {}
         }
+    }
+    if is_linear(params) {
         // XGBoost's default updater gives other bits on every run.
         all["updater"] = "coord_descent".into();
-    } else {
-        let chooses_updater = params.xgboost_params.contains_key("updater");
-        FOR_TREES
-            .iter()
-            .filter(|&&name| name != "tree_method" || !chooses_updater)
-            .for_each(|&name| all[name] = ours[name].clone());
     }
     for (name, value) in &params.xgboost_params {
         all[name] = by_position(name, value, schema, features)?;

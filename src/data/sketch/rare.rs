@@ -2,7 +2,7 @@
 
 use fearless_simd::Level;
 
-use super::{Numeric, Summary, Tally, canonical};
+use super::{Numeric, Summary, ValueCounts, canonical};
 use crate::data::cuts::BINS;
 use crate::simd::search::SearchTree;
 use crate::{Matrix, Threads};
@@ -12,7 +12,7 @@ use crate::{Matrix, Threads};
 pub(super) const STRETCH: usize = 1 << 16;
 
 /// Reads every row of a dense matrix.
-pub fn find_the_unseen(
+pub fn find_rare_values(
     matrix: &Matrix,
     weights: Option<&[f32]>,
     summaries: &mut [Summary],
@@ -61,7 +61,7 @@ struct Watch<'a> {
 impl<'a> Watch<'a> {
     fn new(feature: usize, summary: &'a Summary) -> Option<Self> {
         let Summary::Numeric(Numeric { has_missing, few, .. }) = summary else { return None };
-        let known = few.as_ref().map(|Tally { values, .. }| {
+        let known = few.as_ref().map(|ValueCounts { values, .. }| {
             let table = std::array::from_fn(|bin| values.get(bin).copied().unwrap_or(f32::NAN));
             (&values[..], SearchTree::new(values.get(1..values.len().min(BINS)).unwrap_or_default()), table)
         });

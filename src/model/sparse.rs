@@ -1,18 +1,18 @@
 //! Prediction from a sparse matrix, of which only the features that the trees test are made dense.
 
-use super::{Forest, Node, sweep};
+use super::{Forest, Node, binned};
 use crate::Matrix;
 use crate::data::Layout;
 
 /// A forest over just the features that it tests.
 #[derive(Clone, Debug)]
-pub(super) struct Narrowed {
+pub(super) struct SparseForest {
     pub forest: Forest,
     /// Each feature's column. Column 0 takes those that no tree tests, so that copying an entry needs no branch.
     columns: Vec<u32>,
 }
 
-impl Narrowed {
+impl SparseForest {
     pub fn new(forest: &Forest) -> Self {
         let (mut columns, mut count) = (vec![0; forest.features()], 1);
         for node in forest.nodes().iter().filter(|node| !node.is(Node::LEAF)) {
@@ -33,7 +33,7 @@ impl Narrowed {
         add: impl Fn(&Matrix, &mut [f32]),
     ) {
         let Layout::Sparse { starts, indices, values } = &matrix.layout else { unreachable!("the matrix is sparse") };
-        let (width, length) = (self.forest.features(), sweep::BLOCK.min(margins.len()));
+        let (width, length) = (self.forest.features(), binned::BLOCK.min(margins.len()));
         // An odd number of cache lines keeps the columns out of each other's cache sets.
         let strides = if by_column { [1, length + 16] } else { [width, 1] };
         let mut cells = vec![0.0; if by_column { strides[1] } else { length } * width];

@@ -1,29 +1,29 @@
-//! A column of bins as the rows that differ from its usual bin, which is the bin of 0.
+//! A column of bins as the rows that differ from its default bin, which is the bin of 0.
 
 use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::coder::Coder;
+use super::bin_mapper::BinMapper;
 use super::entries::Feature;
 
-pub(crate) struct Listed {
-    pub usual: u8,
+pub(crate) struct SparseColumn {
+    pub default: u8,
     /// Ascending.
     pub rows: Box<[u32]>,
     pub bins: Box<[u8]>,
 }
 
-impl Listed {
-    pub(super) fn new(coder: &Coder, Feature { rows, values }: &Feature) -> Self {
-        let (level, mut usual, mut bins) = (Level::new(), [0], vec![0; values.len()]);
-        coder.code(level, &[0.0], &mut usual);
-        coder.code(level, values, &mut bins);
-        let ([usual], mut rows) = (usual, rows.clone());
-        if bins.contains(&usual) {
-            (rows, bins) = rows.into_iter().zip(bins).filter(|&(_, bin)| bin != usual).unzip();
+impl SparseColumn {
+    pub(super) fn new(mapper: &BinMapper, Feature { rows, values }: &Feature) -> Self {
+        let (level, mut default, mut bins) = (Level::new(), [0], vec![0; values.len()]);
+        mapper.map(level, &[0.0], &mut default);
+        mapper.map(level, values, &mut bins);
+        let ([default], mut rows) = (default, rows.clone());
+        if bins.contains(&default) {
+            (rows, bins) = rows.into_iter().zip(bins).filter(|&(_, bin)| bin != default).unzip();
         }
-        Self { usual, rows: rows.into(), bins: bins.into() }
+        Self { default, rows: rows.into(), bins: bins.into() }
     }
 
     /// The listed rows in a range, and their bins.
@@ -37,21 +37,21 @@ impl Listed {
     /// Appends the bins of some ascending rows.
     pub fn look_up(&self, rows: &[u32], out: &mut Vec<u32>, scratch: &mut Vec<u8>) {
         let ([first, .., last] | [first @ last]) = *rows else { return };
-        let span = first as usize..last as usize + 1;
-        let (near, bins) = self.within(span.clone());
+        let range = first as usize..last as usize + 1;
+        let (near, bins) = self.within(range.clone());
         // A search takes some 30 cycles, and expanding one for each entry and each cache line.
-        if near.len() + span.len() / 64 < 24 * rows.len() {
-            scratch.resize(span.len().max(scratch.len()), 0);
-            self.expand(span.start, &mut scratch[..span.len()]);
+        if near.len() + range.len() / 64 < 24 * rows.len() {
+            scratch.resize(range.len().max(scratch.len()), 0);
+            self.expand(range.start, &mut scratch[..range.len()]);
             out.extend(rows.iter().map(|&row| u32::from(scratch[(row - first) as usize])));
         } else {
-            out.extend(rows.iter().map(|row| u32::from(near.binary_search(row).map_or(self.usual, |at| bins[at]))));
+            out.extend(rows.iter().map(|row| u32::from(near.binary_search(row).map_or(self.default, |at| bins[at]))));
         }
     }
 
     /// Fills `out` with the bins of the rows from `first` on.
     pub fn expand(&self, first: usize, out: &mut [u8]) {
-        out.fill(self.usual);
+        out.fill(self.default);
         let (rows, bins) = self.within(first..first + out.len());
         rows.iter().zip(bins).for_each(|(&row, &bin)| out[row as usize - first] = bin);
     }

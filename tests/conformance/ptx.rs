@@ -8,8 +8,8 @@ use std::ffi::{CString, c_char};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use crate::backend::gpu::driver::KERNELS;
 use cudarc::nvrtc::{result as nvrtc, sys};
-use focalboost::backend::gpu::driver::KERNELS;
 
 /// Once these are loaded by path, cudarc and NVRTC find them by name.
 static LIBRARIES: LazyLock<[libloading::Library; 2]> = LazyLock::new(|| {
@@ -62,7 +62,7 @@ fn the_ptx_is_current() {
             std::fs::write(&path, &ptx).unwrap();
         }
         let is_current = std::fs::read_to_string(&path).unwrap() == ptx;
-        assert!(is_current, "{} is stale: run FOCALBOOST_WRITE_PTX=1 cargo test --test ptx", path.display());
+        assert!(is_current, "{} is stale: run FOCALBOOST_WRITE_PTX=1 cargo test --lib ptx", path.display());
     }
 }
 

@@ -91,6 +91,13 @@ impl Scale {
         }
     }
 
+    /// Gradients and hessians in fixed point, at the scale that suits them.
+    pub(crate) fn quantize_all(pairs: &[[f32; 2]]) -> (Self, Vec<FixedPair>) {
+        let largest = |part: usize| pairs.iter().fold(0.0_f32, |most, pair| most.max(pair[part].abs()));
+        let scale = Self::for_largest(largest(0), largest(1));
+        (scale, pairs.iter().map(|&[grad, hess]| scale.quantize(grad, hess)).collect())
+    }
+
     /// The sums of the gradient and of the hessian as real numbers.
     pub fn real(self, sums: Sums) -> [f64; 2] {
         [sums.grad as f64 / f64::from(self.grad), sums.hess as f64 / f64::from(self.hess)]

@@ -1,11 +1,11 @@
-//! The survey of a sparse matrix. It finds what that of the dense form would, from the entries alone.
+//! The sketch of a sparse matrix. It finds what that of the dense form would, from the entries alone.
 
-use super::unseen::{STRETCH, note};
+use super::rare::{STRETCH, note};
 use super::{Sample, Summary};
 use crate::Schema;
 use crate::data::entries::Feature;
 
-pub struct SparseSurvey<'a> {
+pub struct SparseSketch<'a> {
     pub sample: Sample,
     weights: Option<&'a [f32]>,
     schema: &'a Schema,
@@ -18,7 +18,7 @@ pub struct SparseSurvey<'a> {
     counted: usize,
 }
 
-impl<'a> SparseSurvey<'a> {
+impl<'a> SparseSketch<'a> {
     pub fn new(rows: usize, weights: Option<&'a [f32]>, schema: &'a Schema, max_bin: usize) -> Self {
         let (sample, mut sampled) = (Sample::choose(rows, weights), vec![0.0; rows]);
         let (size, mut total) = (sample.rows.as_ref().map_or(rows, Vec::len), 0.0);

@@ -1,0 +1,120 @@
+//! The native engine: it bins the features, and has the level loop grow each round's tree on a backend.
+
+use std::collections::VecDeque;
+
+use crate::backend::{self, Grower, Job, JobFeatures, gpu};
+use crate::data::Binned;
+use crate::model::{Document, Forest, XgboostTree};
+use crate::train::{Booster, RoundLoop, Setup, diverged, grow_tree};
+use crate::tree::{NodeLimits, Tree};
+use crate::{Backend, Device, Features, Result, Threads, random};
+
+/// The most memory that a fit's histograms take.
+const HISTOGRAM_BYTES: usize = 256 << 20;
+/// Trees are grown together until they add up to this much [`work`], which is a few milliseconds.
+const WORK_AT_ONCE: usize = 10_000_000;
+
+pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result<Document> {
+    let Setup { params, data, .. } = setup;
+    let (bins, cuts);
+    let features = match data.features() {
+        Features::Host(matrix) => {
+            bins = data.bins(matrix, params.max_bin, backend.takes_sparse_bins(), params.threads())?;
+            match &bins {
+                Binned::Dense(bins) => JobFeatures::Binned(bins),
+                Binned::Sparse(bins) => JobFeatures::Sparse(bins),
+            }
+        }
+        Features::Cuda(array) => {
+            let find = || gpu::find_cuts(array, data.weights(), data.schema(), params.max_bin, params.threads());
+            cuts = data.given_cuts().cloned().map_or_else(find, Ok)?;
+            JobFeatures::Cuda(array, &cuts)
+        }
+    };
+    let job = Job {
+        features,
+        labels: data.labels(),
+        weights: data.weights(),
+        loss: setup.loss,
+        base_margin: crate::loss::base_margin(setup.base_score),
+        rules: params.split_rules(),
+        max_depth: params.max_depth,
+        sampling: params.sampling(),
+        histogram_bytes: HISTOGRAM_BYTES,
+        threads: params.threads().for_work(work(features, 63)),
+    };
+    let pool = if backend.device() == Device::Cpu { job.threads } else { Threads::ONE };
+    let grower = backend.grower(job)?;
+    rounds(Box::new(Native { setup, job, grower, pool, ahead: VecDeque::new(), trees: Vec::new(), best: None }))
+}
+
+/// At most about how many nanoseconds a tree takes: it reads every cell once, and searches the bins of each node.
+fn work(features: JobFeatures, nodes: usize) -> usize {
+    (features.rows() / 2 + 32 * nodes) * (features.cuts().columns().len() + 4)
+}
+
+struct Native<'a> {
+    setup: &'a Setup<'a>,
+    job: Job<'a>,
+    grower: Box<dyn Grower + 'a>,
+    /// The threads that a whole tree is grown inside.
+    pool: Threads,
+    /// Trees that are grown, but whose rounds the loop has not reached.
+    ahead: VecDeque<Tree>,
+    trees: Vec<XgboostTree>,
+    best: Option<usize>,
+}
+
+impl Native<'_> {
+    /// Grows the tree of this round and, while trees are small, those of the next ones: handing the work to the thread
+    /// pool and back takes as long as a small tree does.
+    fn grow_ahead(&mut self, first: usize) -> Result<()> {
+        let (Setup { params, data, .. }, mut done) = (self.setup, 0);
+        for round in first..params.n_estimators {
+            let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
+            let (cuts, features) = (self.job.features.cuts(), data.features().columns());
+            let limits = NodeLimits::of_root(seed(1), cuts, features, params.colsample_bytree);
+            let tree = grow_tree(&mut *self.grower, &self.job, seed(0), &limits)?;
+            done += work(self.job.features, tree.len());
+            self.ahead.push_back(tree);
+            if self.pool == Threads::ONE || done > WORK_AT_ONCE {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Booster for Native<'_> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
+        let Setup { params, data, eval_sets, .. } = self.setup;
+        let (cuts, features) = (self.job.features.cuts(), data.features().columns());
+        if self.ahead.is_empty() {
+            self.pool.enter(|| self.grow_ahead(round))?;
+        }
+        let nodes = self.ahead.pop_front().unwrap_or_default();
+        // With at most a million rounds, such leaves cannot add up to an infinite margin.
+        if !nodes.values().all(|value| value.abs() <= 1e30) {
+            return Err(diverged(round));
+        }
+        let tree = XgboostTree::from_grown(round, &nodes, cuts, features, &self.job.rules);
+        if !eval_sets.is_empty() {
+            let forest = Forest::new(std::slice::from_ref(&tree), None, features)?;
+            for (set, margins) in eval_sets.iter().zip(eval_margins) {
+                backend::add_margins(&forest, set.features(), margins, params.threads())?;
+            }
+        }
+        self.trees.push(tree);
+        Ok(())
+    }
+
+    fn mark_best(&mut self) -> Result<()> {
+        self.best = Some(self.trees.len());
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Document> {
+        self.trees.truncate(self.best.unwrap_or(usize::MAX));
+        Ok(Document::from_trees(self.trees, self.setup.data.features().columns()))
+    }
+}
