@@ -31,15 +31,11 @@ pub use threshold::Goal;
 
 use crate::error::ensure;
 use crate::loss::{check_labels, vector};
+pub use crate::model::is_positive;
 use crate::{Error, Loss, LossRows, Result, Threads};
 
 /// Sums run over stretches of this many rows, so that no thread count changes their rounding.
 const STRETCH: usize = 16_384;
-
-/// Whether a probability is predicted positive: from the threshold on, or without one, above one half.
-pub fn is_positive(probability: f32, threshold: Option<f64>) -> bool {
-    threshold.map_or(probability > 0.5, |threshold| f64::from(probability) >= threshold)
-}
 
 /// A model's output on some rows, with the truth about them. A label between 0 and 1 counts partly to each class.
 pub struct Predictions<'a> {

@@ -248,7 +248,7 @@ impl Model {
 
     /// Whether a row of this probability is predicted positive: from the stored threshold on, or else above one half.
     pub fn is_positive(&self, probability: f32) -> bool {
-        crate::metrics::is_positive(probability, self.threshold())
+        is_positive(probability, self.threshold())
     }
 
     /// Sets the threads that prediction uses. They are those of `n_jobs` after a fit, and all after loading.
@@ -314,4 +314,9 @@ impl Model {
 fn check_columns(columns: usize, expected: usize) -> Result<()> {
     ensure!(columns == expected, Data, "there are {columns} features, but the model was trained on {expected}");
     Ok(())
+}
+
+/// Whether a probability is predicted positive: from the threshold on, or without one, above one half.
+pub fn is_positive(probability: f32, threshold: Option<f64>) -> bool {
+    threshold.map_or(probability > 0.5, |threshold| f64::from(probability) >= threshold)
 }
