@@ -281,7 +281,7 @@ impl Learner {
         Ok(unsafe { std::slice::from_raw_parts(margins, rows) })
     }
 
-    /// The margins plus one round's trees, in the kind of memory that holds the features, until the next call.
+    /// The margins plus one round's trees, for features in CUDA memory. The sums are there too, until the next call.
     pub fn add_round(
         &mut self,
         proxy: &DMatrix,
@@ -290,12 +290,7 @@ impl Learner {
         round: usize,
     ) -> Result<*const f32> {
         proxy.set(c"base_margin", margins)?;
-        let functions = &self.library.functions;
-        let predict = if features.is_cuda {
-            functions.XGBoosterPredictFromCudaArray
-        } else {
-            functions.XGBoosterPredictFromDense
-        };
+        let predict = self.library.functions.XGBoosterPredictFromCudaArray;
         // SAFETY: two live handles, an array that outlives the call, and the arguments that `predict` provides.
         self.predict(features.rows, round..round + 1, false, |config, shape, dimensions, out| unsafe {
             predict(self.handle, features.as_ptr(), config, proxy.handle, shape, dimensions, out)

@@ -53,7 +53,6 @@ functions! {
     XGBoosterSaveJsonConfig(Handle, *mut u64, *mut Text);
     XGBoosterTrainOneIter(Handle, Handle, c_int, Text, Text);
     XGBoosterPredictFromDMatrix(Handle, Handle, Text, *mut *const u64, *mut u64, *mut *const f32);
-    XGBoosterPredictFromDense(Handle, Text, Text, Handle, *mut *const u64, *mut u64, *mut *const f32);
     XGBoosterPredictFromCudaArray(Handle, Text, Text, Handle, *mut *const u64, *mut u64, *mut *const f32);
     XGBoosterSlice(Handle, c_int, c_int, c_int, *mut Handle);
     XGBoosterSaveModelToBuffer(Handle, Text, *mut u64, *mut Text);
