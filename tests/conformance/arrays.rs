@@ -1,6 +1,6 @@
 //! Arrays that are already in CUDA memory.
 
-use crate::backend::gpu::driver::CudaGpu;
+use crate::backend::gpu::cuda::{Cuda, OWN_STREAM};
 use crate::backend::gpu::{Array, Context};
 use crate::data::cuts::Coding;
 use crate::data::{CudaArray, Cuts, Element};
@@ -10,35 +10,32 @@ use bytemuck::Pod;
 
 use crate::conformance::tables::Table;
 
-/// The per-thread stream, on which a context copies.
-const STREAM: u64 = 2;
-
 /// Values on the device, and their description.
-pub struct Held<G: CudaGpu, T>(Array<G, T>, pub CudaArray);
+pub struct Held<T>(Array<Cuda, T>, pub CudaArray);
 
-impl<G: CudaGpu, T: Pod> Held<G, T> {
+impl<T: Pod> Held<T> {
     /// Describes the values from `skip` on.
-    pub fn new(context: &Context<G>, values: &[T], skip: usize, shape: [usize; 2], strides: [usize; 2]) -> Self {
+    pub fn new(context: &Context<Cuda>, values: &[T], skip: usize, shape: [usize; 2], strides: [usize; 2]) -> Self {
         let array = context.array(values).unwrap();
         let element = if size_of::<T>() == 8 { Element::F64 } else { Element::F32 };
         // SAFETY: each test keeps this value, and so the memory, for as long as it uses the description.
         let described = unsafe {
-            CudaArray::new(array.address() + (skip * size_of::<T>()) as u64, element, shape, strides, STREAM)
+            CudaArray::new(array.address() + (skip * size_of::<T>()) as u64, element, shape, strides, OWN_STREAM)
         };
         Self(array, described)
     }
 
-    pub fn vector(context: &Context<G>, values: &[T], skip: usize) -> Self {
+    pub fn vector(context: &Context<Cuda>, values: &[T], skip: usize) -> Self {
         Self::new(context, values, skip, [values.len() - skip, 1], [1, 1])
     }
 
-    pub fn read(&self, context: &Context<G>, skip: usize) -> Vec<T> {
+    pub fn read(&self, context: &Context<Cuda>, skip: usize) -> Vec<T> {
         context.read(&self.0, skip..skip + self.1.rows()).unwrap()
     }
 }
 
 /// Calls `check` with the table as f32 rows, and as f64 columns with gaps between them.
-fn in_each_layout<G: CudaGpu>(context: &Context<G>, table: &Table, check: impl Fn(&CudaArray)) {
+fn in_each_layout(context: &Context<Cuda>, table: &Table, check: impl Fn(&CudaArray)) {
     let shape @ [rows, features] = [table.labels.len(), table.features];
     check(&Held::new(context, &table.cells, 0, shape, [features, 1]).1);
     let cell =
@@ -46,7 +43,7 @@ fn in_each_layout<G: CudaGpu>(context: &Context<G>, table: &Table, check: impl F
     check(&Held::new(context, &(0..(rows + 3) * features).map(cell).collect::<Vec<_>>(), 0, shape, [1, rows + 3]).1);
 }
 
-pub fn get_the_loss_in_place<G: CudaGpu>(context: &Context<G>) {
+pub fn get_the_loss_in_place(context: &Context<Cuda>) {
     let (loss, backend) = (Loss::new(1.5, 2.0).unwrap(), context.backend());
     let columns = [|at| (at % 401) as f32 / 20.0 - 10.0, |at| (at % 5) as f32 / 4.0, |at| (at % 7) as f32];
     let [margins, labels, weights] = columns.map(|column: fn(usize) -> f32| (0..3003).map(column).collect::<Vec<_>>());
@@ -56,7 +53,7 @@ pub fn get_the_loss_in_place<G: CudaGpu>(context: &Context<G>) {
             [&margins, &labels, &weights, &margins, &margins].map(|values| Held::vector(context, values, skip));
         let rows = LossRows::new(&margins[skip..], &labels[skip..], Some(&weights[skip..])).unwrap();
         let (mut expected, mut hess) = (vec![0.0; 3003 - skip], vec![0.0; 3003 - skip]);
-        let assert_holds = |held: &Held<G, f32>, expected: &[f32]| {
+        let assert_holds = |held: &Held<f32>, expected: &[f32]| {
             let is_near = |(found, expected): (&f32, &f32)| (found - expected).abs() <= 1e-5 * expected.abs() + 1e-6;
             assert!(held.read(context, skip).iter().zip(expected).all(is_near));
         };
@@ -73,7 +70,7 @@ pub fn get_the_loss_in_place<G: CudaGpu>(context: &Context<G>) {
     }
 }
 
-pub fn are_refused_if_they_do_not_fit<G: CudaGpu>(context: &Context<G>) {
+pub fn are_refused_if_they_do_not_fit(context: &Context<Cuda>) {
     let loss = Loss::default();
     let [good, out, bad] =
         [[0.5_f32; 4], [0.0; 4], [0.5, 0.5, 2.0, f32::NAN]].map(|values| Held::vector(context, &values, 0));
@@ -101,11 +98,11 @@ fn cuts_on_the_host(table: &Table, max_bin: usize) -> Cuts {
     Cuts::find(&table.matrix(), table.weights.as_deref(), &table.schema, max_bin, Threads::ONE).unwrap()
 }
 
-fn cuts_of<G: CudaGpu>(context: &Context<G>, table: &Table, features: &CudaArray, max_bin: usize) -> Cuts {
+fn cuts_of(context: &Context<Cuda>, table: &Table, features: &CudaArray, max_bin: usize) -> Cuts {
     context.find_cuts(features, table.weights.as_deref(), &table.schema, max_bin, Threads::ONE).unwrap()
 }
 
-pub fn give_the_cuts_of_the_host<G: CudaGpu>(context: &Context<G>) {
+pub fn give_the_cuts_of_the_host(context: &Context<Cuda>) {
     for table in [Table::numeric(900, 3, 0.0), Table::mixed(40_000), Table::numeric(35_000, 37, 1e-4)] {
         in_each_layout(context, &table, |features| {
             assert!(cuts_of(context, &table, features, 256) == cuts_on_the_host(&table, 256))
@@ -113,7 +110,7 @@ pub fn give_the_cuts_of_the_host<G: CudaGpu>(context: &Context<G>) {
     }
 }
 
-pub fn keep_rare_values<G: CudaGpu>(context: &Context<G>) {
+pub fn keep_rare_values(context: &Context<Cuda>) {
     // Two hundred values that occur once; far more of them than there are bins; and oddities in rows of no weight.
     let mut table = Table::numeric(60_000, 3, 0.0).weighted();
     for (row, cells) in (0..).zip(table.cells.chunks_mut(3)) {
@@ -137,7 +134,7 @@ pub fn keep_rare_values<G: CudaGpu>(context: &Context<G>) {
     });
 }
 
-fn fit<G: CudaGpu>(context: &Context<G>, data: &crate::Dataset) -> Model {
+fn fit(context: &Context<Cuda>, data: &crate::Dataset) -> Model {
     let params = Params { n_estimators: 3, max_depth: 5, learning_rate: 0.5, ..Params::default() };
     Trainer::new(&params).backend(context.backend()).fit(data).unwrap().model
 }
@@ -152,7 +149,7 @@ fn with_strays(mut table: Table) -> Table {
     table
 }
 
-pub fn train_the_model_of_the_host<G: CudaGpu>(context: &Context<G>) {
+pub fn train_the_model_of_the_host(context: &Context<Cuda>) {
     for (table, max_bin) in [(with_strays(Table::mixed(5000)), 600), (Table::numeric(4100, 35, 0.0), 256)] {
         let cuts = cuts_on_the_host(&table, max_bin);
         let expected = fit(context, &table.dataset(table.matrix()).with_cuts(cuts.clone()).unwrap()).to_json();
@@ -162,7 +159,7 @@ pub fn train_the_model_of_the_host<G: CudaGpu>(context: &Context<G>) {
     }
 }
 
-pub fn are_predicted_like_the_host<G: CudaGpu>(context: &Context<G>) {
+pub fn are_predicted_like_the_host(context: &Context<Cuda>) {
     let table = Table::mixed(3000);
     let model = fit(context, &table.dataset(table.matrix()));
     let (table, forest) = (with_strays(table), model.forest().unwrap());
@@ -176,19 +173,16 @@ pub fn are_predicted_like_the_host<G: CudaGpu>(context: &Context<G>) {
     });
 }
 
-pub fn may_pass_2_to_the_32_cells<G: CudaGpu>(context: &Context<G>) {
+#[test]
+#[ignore = "needs a CUDA device with 17 GiB free, or scripts/simulated-gpu"]
+fn cuda_arrays_may_pass_2_to_the_32_cells() {
     // Two rows that lie 16 GiB apart in untouched zeros. The far one is found only by a 64-bit index.
     const FAR: usize = (1 << 32) + 8;
-    let cells = match context.zeros::<f32>(FAR + 1) {
-        // A small card, or a host that grants no memory on credit.
-        Err(error @ crate::Error::OutOfMemory { .. }) if std::env::var_os("CI").is_none() => {
-            return crate::conformance::skip(&error);
-        }
-        cells => cells.unwrap(),
-    };
+    let context = &crate::conformance::card();
+    let cells = context.zeros::<f32>(FAR + 1).unwrap();
     context.write(&cells, FAR, &[1.0]).unwrap();
     // SAFETY: both cells are inside `cells`, which outlives the calls below.
-    let features = unsafe { CudaArray::new(cells.address(), Element::F32, [2, 1], [FAR, 1], STREAM) };
+    let features = unsafe { CudaArray::new(cells.address(), Element::F32, [2, 1], [FAR, 1], OWN_STREAM) };
     let table = Table {
         cells: vec![0.0, 1.0],
         labels: vec![0.0, 1.0],

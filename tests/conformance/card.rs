@@ -1,36 +1,49 @@
-//! What only a real card can show: the driver calls, streams, and sizes that the stand-in is too slow for.
+//! What needs a CUDA device, real or simulated, beyond the suite of every backend: streams, memory and XGBoost.
 
-use crate::backend::{FixedPair, NodeRows, Sums, gpu};
-use crate::data::{CudaArray, Element};
-use crate::{BinTiles, Device, Engine, Error, Loss, Params, Trainer};
-use cudarc::driver::{CudaContext, DevicePtr};
+use cudarc::driver::result::{self as api, stream::StreamKind};
 use serde_json::json;
 
+use crate::backend::{FixedPair, NodeRows, Sums, gpu};
 use crate::conformance::arrays::Held;
+use crate::conformance::card;
 use crate::conformance::tables::Table;
+use crate::data::CudaArray;
+use crate::{BinTiles, Device, Engine, Error, Loss, Params, Trainer};
 
-#[test]
-fn cuda_work_waits_for_the_owners_stream() {
-    const ROWS: usize = 1 << 26;
-    let Some(_) = crate::conformance::card() else { return };
-    let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
-    let (zeros, ones) = (stream.alloc_zeros::<f32>(ROWS).unwrap(), stream.clone_htod(&vec![1.0_f32; ROWS]).unwrap());
-    let mut values = stream.alloc_zeros::<f32>(ROWS).unwrap();
-    // The margins are right only after a long queue of copies.
-    (0..200).for_each(|_| stream.memcpy_dtod(&ones, &mut values).unwrap());
-    stream.memcpy_dtod(&zeros, &mut values).unwrap();
-    // SAFETY: the memory and the stream are the primary context's, and outlive the call.
-    let array = unsafe {
-        CudaArray::new(values.device_ptr(&stream).0, Element::F32, [ROWS, 1], [1, 1], stream.cu_stream() as u64)
-    };
-    assert_eq!(gpu::device_of(&array).unwrap(), Device::Cuda(0));
-    gpu::probabilities_in_place(&Loss::default(), &array, &array).unwrap();
-    assert!(stream.clone_dtoh(&values).unwrap().iter().all(|probability| (probability - 0.5).abs() < 1e-5));
+/// Whether the probabilities are right when the margins and the output are each still being written on a stream of their
+/// own. `declared` gives the stream that the product is told of, from the array's place and its true stream.
+pub fn is_right_behind_other_streams(declared: impl Fn(usize, u64) -> u64) -> bool {
+    const ROWS: usize = 1 << 22;
+    let context = card();
+    let held = [(); 2].map(|()| Held::vector(&context, &vec![9.0_f32; ROWS], 0));
+    // The first call compiles the kernel, which would give the other streams time to finish.
+    gpu::probabilities_in_place(&Loss::default(), &held[0].1, &held[1].1).unwrap();
+    context.make_current().unwrap();
+    let [margins, out] = [0, 1].map(|at| {
+        let (array, stream) = (held[at].1, api::stream::create(StreamKind::NonBlocking).unwrap());
+        // Zeros come last, after a long queue.
+        for byte in (0..100).rev() {
+            // SAFETY: the range is the array, which outlives the wait below.
+            unsafe { api::memset_d8_async(array.pointer, byte, 4 * ROWS, stream) }.unwrap();
+        }
+        CudaArray { stream: declared(at, stream as u64), ..array }
+    });
+    assert_eq!(gpu::device_of(&margins).unwrap(), Device::Cuda(0));
+    gpu::probabilities_in_place(&Loss::default(), &margins, &out).unwrap();
+    context.wait().unwrap();
+    held[1].read(&context, 0).iter().all(|probability| (probability - 0.5).abs() < 1e-5)
 }
 
 #[test]
+#[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
+fn cuda_work_waits_for_the_owners_streams() {
+    assert!(is_right_behind_other_streams(|_, stream| stream));
+}
+
+#[test]
+#[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
 fn cuda_features_are_trained_on_and_scored_where_they_are() {
-    let Some(context) = crate::conformance::card() else { return };
+    let context = card();
     let table = Table::mixed(100_000);
     let features = Held::new(&context, &table.cells, 0, [100_000, 9], [9, 1]);
     let fit = |data: &crate::Dataset, device| {
@@ -50,22 +63,21 @@ fn cuda_features_are_trained_on_and_scored_where_they_are() {
 }
 
 #[test]
+#[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
 fn cuda_recovers_from_too_little_memory() {
-    let Some(context) = crate::conformance::card() else { return };
+    let context = card();
     assert!(matches!(context.zeros::<u8>(1 << 44), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 44));
     assert_eq!(context.read(&context.array(&[7_u32]).unwrap(), 0..1).unwrap(), [7]);
 }
 
 #[test]
-fn cuda_histograms_pass_2_to_the_32_cells() {
+#[ignore = "needs a real card with 16 GiB: it is too large to simulate"]
+fn cuda_histograms_pass_2_to_the_32_cells_on_hardware() {
     const ROWS: usize = (1 << 26) + 1000;
-    let Some(context) = crate::conformance::card() else { return };
+    let context = card();
     let mut bins = vec![0; ROWS * 64];
     bins[ROWS * 64 - 1] = 9;
-    let mut workspace = match context.backend().workspace(BinTiles::row_major(&bins, 64).unwrap()) {
-        Err(error @ Error::OutOfMemory { .. }) => return crate::conformance::skip(&error),
-        workspace => workspace.unwrap(),
-    };
+    let mut workspace = context.backend().workspace(BinTiles::row_major(&bins, 64).unwrap()).unwrap();
     workspace.load_gradients(&vec![FixedPair { grad: -5, hess: 1 }; ROWS]).unwrap();
     workspace.load_nodes(&[NodeRows::All]).unwrap();
     workspace.build().unwrap();
@@ -74,8 +86,9 @@ fn cuda_histograms_pass_2_to_the_32_cells() {
 }
 
 #[test]
+#[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
 fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
-    let Some(context) = crate::conformance::card() else { return };
+    let context = card();
     let mut table = Table::mixed(50_000);
     table.cells.iter_mut().filter(|cell| cell.is_infinite()).for_each(|cell| *cell = 0.0);
     let features = Held::new(&context, &table.cells, 0, [50_000, 9], [9, 1]);
@@ -119,8 +132,8 @@ fn cuda_rounds_of_xgboost_learn_what_its_cpu_rounds_do() {
 }
 
 #[test]
+#[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
 fn cuda_rounds_of_xgboost_grow_the_native_trees() {
-    let Some(_) = crate::conformance::card() else { return };
     // With few distinct values every sketch finds the same cuts, so both engines must grow the same model.
     let mut table = Table::numeric(30_000, 6, 0.1).weighted();
     table.cells.iter_mut().for_each(|cell| *cell = (*cell * 4.0).round().clamp(-20.0, 20.0));

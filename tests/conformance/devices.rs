@@ -1,20 +1,17 @@
 //! Choosing devices, and what the host asks of them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use crate::backend::Job;
-use crate::backend::gpu::{self, Context};
+use crate::backend::gpu;
+use crate::data::{CudaArray, Element};
 use crate::tree::Sampling;
 use crate::{Backend, BinTiles, Device, Error, Loss};
 
-use crate::conformance::stand_in::{Log, StandIn};
+use crate::conformance::card;
+use crate::conformance::simulator::{counted, on_simulator};
 use crate::conformance::tables::Table;
 use crate::conformance::trainer::{Binned, grow};
-
-fn watched(device: StandIn) -> (Context<StandIn>, Arc<Mutex<Log>>) {
-    let log = device.log.clone();
-    (Context::with_arrays(device), log)
-}
 
 #[test]
 fn auto_takes_no_software_adapter() {
@@ -31,35 +28,47 @@ fn an_absent_card_is_an_error_that_says_why() {
 
 #[test]
 fn a_tree_is_read_back_once_and_a_level_takes_few_launches() {
-    let binned = Binned::new(Table::numeric(3000, 4, 0.0), 64);
-    for sampling in [Sampling::All, Sampling::GradientBased(0.5)] {
-        let (context, log) = watched(StandIn::new(96 << 10));
-        grow(&context.backend(), Job { max_depth: 8, sampling, ..binned.job() }, 3);
-        let log = log.lock().unwrap();
-        // The last copy is the margins, which the test asked for.
-        assert_eq!(log.downloads.len(), 3 + 1, "{:?}", log.downloads);
-        assert!(log.launches.len() <= 3 * (8 * 7 + 5), "{:?}", log.launches);
-    }
+    on_simulator(&[], || {
+        let binned = Binned::new(Table::numeric(3000, 4, 0.0), 64);
+        for sampling in [Sampling::All, Sampling::GradientBased(0.5)] {
+            let counts = counted(|| grow(&card().backend(), Job { max_depth: 8, sampling, ..binned.job() }, 3));
+            // The last copy is the margins, which the test asked for.
+            assert!(counts.downloads == 3 + 1 && counts.launches <= 3 * (8 * 7 + 5), "{counts:?}");
+        }
+    });
 }
 
 #[test]
 fn memory_is_bounded_by_the_rows_and_the_cap() {
-    let binned = Binned::new(Table::numeric(3000, 4, 0.0), 64);
-    let (context, log) = watched(StandIn::new(96 << 10));
-    grow(&context.backend(), Job { max_depth: 32, histogram_bytes: 1 << 20, ..binned.job() }, 1);
-    assert!(log.lock().unwrap().allocated < (1 << 20) + 200 * 3000);
+    on_simulator(&[], || {
+        let binned = Binned::new(Table::numeric(3000, 4, 0.0), 64);
+        let job = Job { max_depth: 32, histogram_bytes: 1 << 20, ..binned.job() };
+        assert!(counted(|| grow(&card().backend(), job, 1)).allocated_bytes < (1 << 20) + 200 * 3000);
+    });
 }
 
 #[test]
 fn too_little_memory_is_an_error_with_the_size_of_the_job() {
-    let binned = Binned::new(Table::numeric(50_000, 4, 0.0), 64);
-    let (context, log) = watched(StandIn::new(96 << 10));
-    drop(context.backend().grower(binned.job()).unwrap());
-    let true_bytes = log.lock().unwrap().allocated;
-    let small = Context::with_arrays(StandIn { memory_bytes: true_bytes / 2, ..StandIn::new(96 << 10) });
-    let Err(Error::OutOfMemory { bytes, .. }) = small.backend().grower(binned.job()) else { panic!("it cannot fit") };
-    assert!((bytes as usize).abs_diff(true_bytes) < true_bytes / 20, "{bytes} were asked for, {true_bytes} are needed");
+    const MEMORY_BYTES: u64 = 16 << 20;
+    on_simulator(&[("SIMULATED_GPU_MEMORY_BYTES", &MEMORY_BYTES.to_string())], || {
+        let (binned, backend) = (Binned::new(Table::numeric(50_000, 4, 0.0), 64), card().backend());
+        let true_bytes = counted(|| backend.grower(binned.job()).unwrap()).allocated_bytes;
+        let _ballast = card().zeros::<u8>((MEMORY_BYTES - true_bytes / 2) as usize).unwrap();
+        let Err(Error::OutOfMemory { bytes, .. }) = backend.grower(binned.job()) else { panic!("it cannot fit") };
+        assert!(bytes.abs_diff(true_bytes) < true_bytes / 20, "{bytes} were asked for, {true_bytes} are needed");
+    });
+}
 
+#[test]
+fn a_card_with_64_kib_of_shared_memory_gets_a_table_that_fits() {
+    on_simulator(&[("SIMULATED_GPU_SHARED_KIB", "64")], || {
+        assert!(card().backend().description().contains("compute capability 7.5"));
+        crate::conformance::histogram::is_exact_when_sums_wrap(&card().backend());
+    });
+}
+
+#[test]
+fn a_histogram_that_fits_no_buffer_is_an_error() {
     // One node's histogram cannot be divided among buffers.
     let mut wide = crate::conformance::SMALL_WGPU.workspace(BinTiles::row_major(&[0; 97], 97).unwrap()).unwrap();
     let error = wide.load_nodes(&[crate::backend::NodeRows::All]).unwrap_err();
@@ -67,19 +76,14 @@ fn too_little_memory_is_an_error_with_the_size_of_the_job() {
 }
 
 #[test]
-fn the_owners_streams_are_followed() {
-    let (context, log) = watched(StandIn::new(96 << 10));
-    let array = context.array(&[0.0_f32; 8]).unwrap();
-    // SAFETY: `array` outlives the call, and the stand-in only notes the streams.
-    let [margins, out] = [(0, 71), (16, 72)].map(|(offset, stream)| unsafe {
-        crate::data::CudaArray::new(array.address() + offset, crate::data::Element::F32, [4, 1], [1, 1], stream)
+fn host_memory_is_no_cuda_array() {
+    on_simulator(&[], || {
+        let values = [0.0_f32; 4];
+        // SAFETY: nothing is read, since the pointer is looked up first.
+        let array = unsafe { CudaArray::new(values.as_ptr() as u64, Element::F32, [4, 1], [1, 1], 1) };
+        let error = gpu::probabilities_in_place(&Loss::default(), &array, &array).unwrap_err();
+        assert!(error.to_string().contains("not in the memory of a CUDA device"), "{error}");
     });
-    context.probabilities_in_place(&Loss::default(), &margins, &out).unwrap();
-    assert_eq!(log.lock().unwrap().followed, [72, 71]);
-    // This is host memory.
-    assert!(
-        gpu::device_of(&margins).is_err() && gpu::probabilities_in_place(&Loss::default(), &margins, &out).is_err()
-    );
 }
 
 #[test]

@@ -1,10 +1,10 @@
-//! The host, the kernels and the shaders agree on records, buffers and blocks. The stand-in's build holds the records
+//! The host, the kernels and the shaders agree on records, buffers and blocks. The build in `races` holds the records
 //! against the C++.
 
-use crate::backend::gpu::driver::{KERNELS, Slot, layouts};
-use wgpu::naga;
+use crate::backend::gpu::driver::{KERNELS, Kernel, Slot, layouts};
+use naga::back::{hlsl, msl};
 
-use crate::conformance::stand_in::build::kernels;
+use crate::conformance::kernels;
 
 fn snake_case(slot: Slot) -> String {
     let letter =
@@ -30,17 +30,41 @@ fn kernels_take_their_slots_in_order() {
     }
 }
 
-#[test]
-fn shaders_are_valid_and_share_the_hosts_layouts() {
+/// Each kernel that has a shader, with the least and the most columns to a workgroup, parsed and validated.
+fn shaders() -> impl Iterator<Item = (&'static Kernel, u32, naga::Module, naga::valid::ModuleInfo)> {
     let portable = KERNELS.iter().filter(|kernel| !kernel.slots.contains(&Slot::Table));
-    for (kernel, group) in portable.flat_map(|kernel| [(kernel, 4), (kernel, 16)]) {
+    portable.flat_map(|&kernel| [(kernel, 4), (kernel, 16)]).map(|(kernel, group)| {
         let source = kernel.stage.wgsl(group);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
         let mut validator =
             naga::valid::Validator::new(naga::valid::ValidationFlags::all(), naga::valid::Capabilities::empty());
         let info = validator.validate(&module).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+        (kernel, group, module, info)
+    })
+}
 
+#[test]
+fn shaders_translate_for_direct3d_and_metal() {
+    for (kernel, _, module, info) in shaders() {
+        let entry_point = Some((naga::ShaderStage::Compute, kernel.name.to_owned()));
+        // FXC, which wgpu falls back on, stops at this shader model.
+        let options = hlsl::Options { shader_model: hlsl::ShaderModel::V5_1, ..Default::default() };
+        let (pipeline, mut text) =
+            (hlsl::PipelineOptions { entry_point: entry_point.clone(), ..Default::default() }, String::new());
+        let written = hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None).expect(kernel.name);
+        assert!(matches!(&written.entry_point_names[..], [Ok(name)] if text.contains(name)), "{}", kernel.name);
+
+        let options = msl::Options { lang_version: (2, 0), ..Default::default() };
+        let pipeline = msl::PipelineOptions { entry_point, ..Default::default() };
+        let (text, written) = msl::write_string(&module, &info, &options, &pipeline).expect(kernel.name);
+        assert!(matches!(&written.entry_point_names[..], [Ok(name)] if text.contains(name)), "{}", kernel.name);
+    }
+}
+
+#[test]
+fn shaders_share_the_hosts_layouts() {
+    for (kernel, group, module, info) in shaders() {
         let entry = module.entry_points.iter().position(|entry| entry.name == kernel.name).expect(kernel.name);
         let used =
             module.global_variables.iter().filter(|(handle, _)| !info.get_entry_point(entry)[*handle].is_empty());

@@ -1,8 +1,8 @@
 //! One suite for every backend.
 //!
-//! Each module below runs the same test bodies, so `cargo test --lib conformance::wgpu` tests one kind of device. Only
-//! the `cuda` tests can be skipped: without a card they say that they did not run, or fail if `FOCALBOOST_NEED_CUDA` is
-//! set. The others need a C++ compiler with ThreadSanitizer, and a wgpu adapter such as Mesa's software one.
+//! Each module below runs the same test bodies, so `cargo test --lib conformance::wgpu` tests one kind of device. The
+//! tests that need a CUDA device are ignored unless asked for; docs/gpu.md has the commands for a card and for the
+//! simulated driver. The others need Python, a C++ compiler with ThreadSanitizer, and a wgpu adapter such as Mesa's.
 
 mod arrays;
 mod bins;
@@ -13,56 +13,55 @@ mod histogram;
 mod layout;
 mod ptx;
 mod races;
-mod stand_in;
+mod simulator;
 mod tables;
 mod trainer;
 
-use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use crate::backend::gpu::cuda::{self as driver, Cuda};
 use crate::backend::gpu::{self, Context};
 use crate::{Backend, Device};
-use stand_in::StandIn;
 
 /// Buffers that hold a few thousand rows, and the least workgroup memory that an adapter may have.
 static SMALL_WGPU: LazyLock<Backend> = LazyLock::new(|| gpu::wgpu_within(384 << 10, 16 << 10).unwrap());
 
-/// Says that a test did not run, past the harness that would hide it.
-fn skip(why: &crate::Error) {
-    let card_is_small = matches!(why, crate::Error::OutOfMemory { .. });
-    assert!(card_is_small || std::env::var_os("FOCALBOOST_NEED_CUDA").is_none(), "{why}");
-    let line = format!("NOT RUN: {}: {why}\n", std::thread::current().name().unwrap_or_default());
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+/// The folder of the CUDA source.
+fn kernels() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")
 }
 
-/// The first card, if there is one.
-fn card() -> Option<Context<impl gpu::driver::CudaGpu>> {
-    gpu::cuda_context(0).inspect_err(skip).ok()
+fn card() -> Context<Cuda> {
+    driver::open(0).unwrap()
 }
 
-fn stand_in() -> Context<StandIn> {
-    Context::with_arrays(StandIn::new(96 << 10))
+/// The first card with only two blocks, so that every loop over a few thousand rows turns several times.
+fn small_card(shared_bytes: u32) -> Context<Cuda> {
+    Context::with_arrays(Cuda::within(2, shared_bytes).unwrap())
 }
 
 /// Makes a test of each body, which runs it on each of the devices.
 macro_rules! run_on {
-    ($devices:expr; $($module:ident: $($body:ident),+;)+) => {$(
+    (#$attribute:tt $devices:expr; $($module:ident: $($body:ident),+;)+) => {$(
         mod $module {
             use super::*;
             $(#[test]
+            #$attribute
             fn $body() {
                 $devices.into_iter().for_each(|device| crate::conformance::$module::$body(&device));
             })+
         }
     )+};
+    ($($rest:tt)+) => { run_on! { #[cfg(test)] $($rest)+ } };
 }
 
 macro_rules! suites {
-    ($($name:ident = $backends:expr;)+) => {$(
+    ($($(#$attribute:tt)? $name:ident = $backends:expr;)+) => {$(
         mod $name {
             use crate::conformance::*;
             run_on! {
-                $backends;
+                $(#$attribute)? $backends;
                 gradients: match_the_exact_values, match_the_reference_anywhere, are_finite_for_every_finite_margin,
                     are_the_slopes_of_the_loss, scale_exactly_with_whole_weights, take_every_length_and_offset,
                     name_bad_values;
@@ -82,8 +81,8 @@ suites! {
     cpu = Backend::cpu_levels();
     wgpu = [Backend::open(Device::Wgpu).unwrap()];
     wgpu_small = [SMALL_WGPU.clone()];
-    host = [stand_in(), Context::with_arrays(StandIn::new(64 << 10))].map(|context| context.backend());
-    cuda = card().map(|context| context.backend());
+    #[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
+    cuda = [card().backend(), small_card(64 << 10).backend()];
 }
 
 /// The reference is held to outside truth alone: to exact values and plain sums here, and to XGBoost's trees in
@@ -98,21 +97,12 @@ mod reference {
     }
 }
 
-macro_rules! array_suites {
-    ($($name:ident = $contexts:expr;)+) => {$(
-        mod $name {
-            use crate::conformance::*;
-            run_on! {
-                $contexts;
-                arrays: get_the_loss_in_place, are_refused_if_they_do_not_fit, give_the_cuts_of_the_host,
-                    keep_rare_values, train_the_model_of_the_host, are_predicted_like_the_host,
-                    may_pass_2_to_the_32_cells;
-            }
-        }
-    )+};
-}
-
-array_suites! {
-    host_memory = [stand_in()];
-    cuda_memory = card();
+mod cuda_memory {
+    use super::*;
+    run_on! {
+        #[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
+        [card(), small_card(64 << 10)];
+        arrays: get_the_loss_in_place, are_refused_if_they_do_not_fit, give_the_cuts_of_the_host, keep_rare_values,
+            train_the_model_of_the_host, are_predicted_like_the_host;
+    }
 }

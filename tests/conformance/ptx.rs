@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::backend::gpu::driver::KERNELS;
+use crate::conformance::kernels;
 use cudarc::nvrtc::{result as nvrtc, sys};
 
 /// Once these are loaded by path, cudarc and NVRTC find them by name.
@@ -25,10 +26,6 @@ static LIBRARIES: LazyLock<[libloading::Library; 2]> = LazyLock::new(|| {
     assert_eq!((major, minor), (12, 0), "another NVRTC is on the library path; its PTX would need a newer driver");
     libraries
 });
-
-fn kernels() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")
-}
 
 fn stages() -> BTreeSet<&'static str> {
     KERNELS.iter().map(|kernel| kernel.stage.name).collect()

@@ -192,7 +192,7 @@ impl<G: Gpu> Context<G> {
         let buffers: Vec<_> = kernel.slots.iter().map(|&slot| bound.0[slot as usize]).collect();
         let blocks = wanted.clamp(1, most as usize) as u32;
         // SAFETY: each caller in this module sizes its arrays by the rows, columns and nodes that it puts in `args`,
-        // and indices from outside have been checked. The tests run every launch between guard bytes.
+        // and indices from outside have been checked. The simulated driver checks every access of the tests.
         unsafe { self.gpu().launch(Launch { kernel, blocks, shared_bytes, args: &args, buffers: &buffers }) }
     }
 

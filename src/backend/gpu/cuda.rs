@@ -168,6 +168,15 @@ impl Cuda {
         })
     }
 
+    /// The first device, as though this many blocks filled it and each could have only this much shared memory.
+    #[cfg(test)]
+    pub(crate) fn within(blocks: u32, shared_bytes: u32) -> Result<Self> {
+        devices()?;
+        let whole = Self::new(0)?;
+        let shared_bytes = shared_bytes.min(whole.limits.shared_bytes);
+        Ok(Self { limits: Limits { blocks, histogram_blocks: blocks, shared_bytes, ..whole.limits }, ..whole })
+    }
+
     /// A context takes time and device memory, so a device that is only listed gets none.
     fn context(&self) -> Result<Handle<sys::CUcontext>> {
         OWNER.check("CUDA")?;

@@ -21,7 +21,7 @@ macro_rules! records {
             $(#[$about])*
             #[derive(Clone, Copy, Debug, Pod, Zeroable)]
             #[repr(C)]
-            pub struct $name { $($(#[$detail])* pub(super) $field: $kind,)* }
+            pub struct $name { $($(#[$detail])* pub(crate) $field: $kind,)* }
 
             impl Default for $name {
                 fn default() -> Self {

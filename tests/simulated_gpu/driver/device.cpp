@@ -163,9 +163,10 @@ Status cuCtxGetCurrent(void** context) {
     return call(__func__, Needs::Driver, [&] { *context = context_stack.empty() ? nullptr : context_stack.back(); });
 }
 
-void simulatedCounts(Counts* out) {
+void simulatedTakeCounts(Counts* out) {
     std::lock_guard guard(lock);
     *out = counts;
+    counts = {};
 }
 
 }  // extern "C"

@@ -21,7 +21,7 @@ struct Settings {
 };
 const Settings& settings();
 
-// What this process has asked of the card. Tests read it through `simulatedCounts`.
+// What this process has asked of the card since a test last called `simulatedTakeCounts`.
 struct Counts { u64 launches, synchronizations, downloads, downloaded_bytes, uploaded_bytes, allocated_bytes; };
 extern Counts counts;
 

@@ -19,6 +19,7 @@ constexpr int MOST_DYNAMIC_SHARED_BYTES = 8;
 struct Function {
     const Kernel* kernel;
     u32 most_dynamic_shared_bytes;
+    u64 launches = 0;
 };
 
 struct Module { std::deque<Function> functions; };
@@ -96,8 +97,9 @@ Status cuLaunchKernel(Function* function, u32 blocks, u32 grid_y, u32 grid_z, u3
             launch.parameters.resize(offset + bytes);
             memcpy(&launch.parameters[offset], parameters[at], bytes);
         }
-        enqueue(stream, [launch]() mutable {
-            if (settings().recording) record(launch);
+        bool is_recorded = settings().recording && function->launches++ < 2;
+        enqueue(stream, [launch, is_recorded]() mutable {
+            if (is_recorded) record(launch);
             if (!settings().has_dead_kernels) run(launch);
         });
         counts.launches++;

@@ -1,15 +1,11 @@
-// Writes the first launches of each kernel to a file, in the form that tests/conformance/races/threads.cpp replays.
+// Adds a launch to the recording, in the form that tests/conformance/races/threads.cpp replays.
 #include <cstring>
 #include <fstream>
-#include <map>
 
 #include "driver.h"
 
 void record(const Launch& launch) {
-    static std::map<std::string, int> recorded;
     const Kernel& kernel = *launch.kernel;
-    if (recorded[kernel.name]++ >= 2) return;
-
     std::ofstream file(settings().recording, std::ios::binary | std::ios::app);
     auto write = [&](const void* field, u64 bytes) {
         file.write(reinterpret_cast<const char*>(&bytes), sizeof bytes).write(static_cast<const char*>(field), bytes);

@@ -1,4 +1,4 @@
-// Just enough of CUDA to compile kernels/*.cu for the host. `fibres.cpp` and `threads.cpp` each supply the barriers.
+// Just enough of CUDA to compile kernels/*.cu for the host. `threads.cpp` supplies the barriers.
 #pragma once
 
 #include <math.h>
@@ -26,7 +26,7 @@ struct Block {
     Index index, count, threads;
     void* barriers;
     uint64_t shuffled[MOST_THREADS];
-    alignas(16) unsigned char memory[MOST_SHARED_BYTES + 16];
+    alignas(16) unsigned char memory[MOST_SHARED_BYTES];
 };
 
 inline thread_local Block* this_block;
@@ -39,7 +39,7 @@ void __syncthreads();
 void sync_warp();
 
 [[noreturn]] inline void fail(const char* why) {
-    fprintf(stderr, "CUDA stand-in: %s\n", why);
+    fprintf(stderr, "replay: %s\n", why);
     abort();
 }
 

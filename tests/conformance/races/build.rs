@@ -1,16 +1,11 @@
-//! Compiles the real CUDA source for the host.
+//! Compiles the real CUDA source for the host, which also holds its records against the host's layouts.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use crate::backend::gpu::driver::{KERNELS, layouts};
-
-/// The folder of the CUDA source.
-pub fn kernels() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")
-}
 
 fn generated() -> Result<String, std::fmt::Error> {
     let mut out = String::new();
@@ -34,13 +29,12 @@ fn generated() -> Result<String, std::fmt::Error> {
     Ok(out)
 }
 
-/// Builds `fibres.cpp` or `threads.cpp` around the kernels in `sources`, into `program` in a new temporary folder.
-pub fn compile(runner: &str, sources: &Path, flags: &[&str]) -> tempfile::TempDir {
+/// Builds `threads.cpp` around the kernels in `sources`, into `program` in a new temporary folder.
+pub fn compile(sources: &Path) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("generated.h"), generated().unwrap()).unwrap();
     let output = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()))
-        .args(["-std=c++17", "-fno-strict-aliasing", "-pthread"])
-        .args(flags)
+        .args(["-std=c++17", "-fno-strict-aliasing", "-pthread", "-O1", "-g", "-fsanitize=thread"])
         .args([
             Path::new("-I"),
             folder.path(),
@@ -49,9 +43,9 @@ pub fn compile(runner: &str, sources: &Path, flags: &[&str]) -> tempfile::TempDi
             Path::new("-o"),
             &folder.path().join("program"),
         ])
-        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/stand_in").join(runner))
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/races/threads.cpp"))
         .output()
-        .expect("the stand-in for CUDA needs a C++ compiler");
+        .expect("the check for races needs a C++ compiler");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     folder
 }
