@@ -6,7 +6,7 @@ use fearless_simd::Level;
 
 use super::cuts::{Coding, Column, MISSING_BIN, OTHER_BIN};
 use super::{Matrix, TILE};
-use crate::simd::search::SearchTree;
+use crate::data::search_tree::SearchTree;
 
 /// A column's coding, ready to apply.
 #[derive(Clone, Debug)]

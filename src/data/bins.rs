@@ -7,11 +7,8 @@ use super::{Cuts, Matrix, check_shape};
 use crate::error::ensure;
 use crate::memory::Buffer;
 use crate::simd::prefetch;
-use crate::simd::transpose::{self, BYTE_ROWS, ByteBlock};
+use crate::simd::transpose::{self, BYTE_ROWS, ByteBlock, TILE};
 use crate::{Result, Threads};
-
-/// The columns of a tile: a row's bins for these lie side by side.
-pub const TILE: usize = 32;
 
 /// Rows that are binned at once, so that they stay in the first-level cache.
 const BLOCK: usize = 256;

@@ -8,12 +8,13 @@ mod dataset;
 mod entries;
 mod matrix;
 mod schema;
+mod search_tree;
 pub(crate) mod sketch;
 mod sparse_bins;
 mod sparse_column;
 
 pub use bins::BinTiles;
-pub(crate) use bins::{Bins, TILE, Tile};
+pub(crate) use bins::{Bins, Tile};
 pub use cuda_array::{CudaArray, Element};
 pub use cuts::Cuts;
 pub(crate) use dataset::Binned;
@@ -24,3 +25,5 @@ pub use schema::{FileLayout, Label, Schema};
 pub(crate) use sparse_bins::SparseBins;
 pub(crate) use sparse_bins::Storage;
 pub(crate) use sparse_column::SparseColumn;
+
+pub(crate) use crate::simd::transpose::TILE;

@@ -1,7 +1,6 @@
 //! Vector building blocks, each written once over every instruction set.
 
 pub(crate) mod math;
-pub(crate) mod search;
 pub(crate) mod transpose;
 
 use fearless_simd::Level;

@@ -5,7 +5,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, f64x8, u8x64};
 
 use super::prefetch;
-use crate::data::TILE;
+/// The columns of a tile: a row's bins for these lie side by side.
+pub const TILE: usize = 32;
 
 /// The rows that [`to_rows`] and [`to_columns`] move at once.
 pub(crate) const BYTE_ROWS: usize = 64;

@@ -4,7 +4,7 @@ use fearless_simd::Level;
 
 use super::{Numeric, Summary, ValueCounts, canonical};
 use crate::data::cuts::BINS;
-use crate::simd::search::SearchTree;
+use crate::data::search_tree::SearchTree;
 use crate::{Matrix, Threads};
 
 /// The rows that are searched on their own. It is fixed, so that which values a full list keeps does not depend on the
