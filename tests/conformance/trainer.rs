@@ -146,9 +146,10 @@ pub fn follows_every_rule_of_splitting(backend: &Backend) {
     for rules in rules {
         assert_ne!(assert_like_the_reference(backend, Job { rules, ..base }, 2), plain, "{rules:?} should matter");
     }
-    // The positive rows' hessians are negative here.
+    // The positive rows' hessians are negative here. From some margins a child's cancel so nearly that rounding decides
+    // whether it is allowed, and this is not one of them.
     let loss = Loss::new(2.0, 0.05).unwrap().with_hessian(crate::Hessian::Exact);
-    assert!(assert_like_the_reference(backend, Job { loss, base_margin: -3.0, rules: FREE, ..base }, 1)[0].len() > 5);
+    assert!(assert_like_the_reference(backend, Job { loss, base_margin: -3.1, rules: FREE, ..base }, 1)[0].len() > 5);
 }
 
 pub fn samples_like_the_reference(backend: &Backend) {

@@ -2,6 +2,7 @@
 
 use focalboost::data::Cuts;
 use focalboost::data::cuts::Coding;
+use focalboost::random::uniform;
 use focalboost::{Dataset, Matrix, Schema, Threads};
 use serde_json::json;
 
@@ -54,6 +55,20 @@ fn quantiles_follow_the_weights_and_a_spike_takes_one_bin() {
     assert_eq!(thresholds(&spiked, None, 4), [1.0, 101.0, 201.0]);
     let sorted: Vec<f32> = (0..400_000).map(|row| row as f32).collect();
     assert!(thresholds(&sorted, None, 4).iter().zip([1e5, 2e5, 3e5]).all(|(cut, ideal)| (cut - ideal).abs() < 100.0));
+}
+
+#[test]
+fn a_rare_tail_is_told_from_its_neighbours() {
+    for (rows, sign, seed) in [(20_000, 1.0, 1), (200_000, 1.0, 2), (200_000, -1.0, 3)] {
+        let sizes: Vec<f32> = (0..rows).map(|row| uniform(seed, row)).collect();
+        let cuts = thresholds(&sizes.iter().map(|size| sign * size).collect::<Vec<_>>(), None, 256);
+        assert!((245..256).contains(&cuts.len()), "{}", cuts.len());
+        // The share of the rows beyond each threshold. With bins of equal weight, none would be under 0.0039.
+        let shares: Vec<f32> = cuts.iter().map(|cut| 1.0 - sign * cut).collect();
+        for tail in [0.003, 0.001, 0.0005] {
+            assert!(shares.iter().any(|share| (0.7..1.4).contains(&(share / tail))), "{tail} of {rows} rows");
+        }
+    }
 }
 
 #[test]

@@ -13,6 +13,11 @@ use crate::{Threads, random};
 
 /// Only a feature's most frequent categories, this many, can be split off. The others always go with the rest.
 const MAX_SPLIT_CATEGORIES: usize = 32 * OTHER_BIN as usize;
+/// Each tail of a feature gets at most one bin in this many, and no more than a sample has rows for.
+const BINS_PER_TAIL_BIN: usize = 16;
+const MAX_TAIL_BINS: usize = 16;
+/// Each threshold in a tail has this many times the weight beyond it that the next has.
+const TAIL_RATIO: f64 = 1.5;
 
 /// The rows that quantiles are taken from. Rows of weight 0 are never among them.
 pub(crate) struct Sample {
@@ -124,12 +129,42 @@ impl ValueCounts {
         self.weights.push(weight);
     }
 
-    /// The lowest value of each of at most `bins` bins but the first. A value heavier than a bin counts as one bin,
-    /// so that a spike at zero does not use up the bins of the other values.
+    /// The lowest value of each of at most `bins` bins but the first.
     fn quantiles(&self, bins: usize) -> Vec<f32> {
         if self.values.len() <= bins {
             return self.values.iter().skip(1).copied().collect();
         }
+        let mut thresholds = self.tails(bins);
+        thresholds.extend(self.even_quantiles(bins - thresholds.len()));
+        thresholds.sort_unstable_by(f32::total_cmp);
+        thresholds.dedup();
+        thresholds
+    }
+
+    /// Thresholds that cut ever smaller bins off both ends. Rare events often lie there, and a bin of the usual size
+    /// would mix them with many other rows.
+    fn tails(&self, bins: usize) -> Vec<f32> {
+        let (count, widest) =
+            ((bins / BINS_PER_TAIL_BIN).min(MAX_TAIL_BINS), 2.0 * cap_for_share(&self.weights, bins as f64));
+        let (mut thresholds, last) = (Vec::new(), self.values.len() - 1);
+        for is_upper in [false, true] {
+            let weight = |from_end: usize| f64::from(self.weights[if is_upper { last - from_end } else { from_end }]);
+            let (mut taken, mut beyond) = (0, 0.0);
+            for limit in (1..=count as i32).rev().map(|step| widest / TAIL_RATIO.powi(step)) {
+                let before = taken;
+                while taken < last && beyond + weight(taken) <= limit {
+                    (beyond, taken) = (beyond + weight(taken), taken + 1);
+                }
+                thresholds
+                    .extend((taken > before).then(|| self.values[if is_upper { last + 1 - taken } else { taken }]));
+            }
+        }
+        thresholds
+    }
+
+    /// Thresholds between bins of equal weight. A value heavier than a bin counts as one bin, so that a spike at zero
+    /// does not use up the bins of the other values.
+    fn even_quantiles(&self, bins: usize) -> Vec<f32> {
         let share = cap_for_share(&self.weights, bins as f64);
         let (mut thresholds, mut below, mut edge) = (Vec::with_capacity(bins), 0.0, share);
         for (&value, &weight) in self.values.iter().zip(&self.weights) {
