@@ -138,6 +138,13 @@ fn wrong_calls_and_bad_input_have_their_status_and_harm_nothing() {
 }
 
 #[test]
+fn the_drivers_are_quiet_on_a_server() {
+    let folder = Folder::new();
+    let output = folder.command("devices").env_remove("XDG_RUNTIME_DIR").output().unwrap();
+    assert_eq!((output.status.success(), &*String::from_utf8_lossy(&output.stderr)), (true, ""));
+}
+
+#[test]
 fn the_demo_learns_and_a_closed_pipe_is_no_failure() {
     let folder = Folder::new();
     assert!(folder.run("devices", 0)[0].starts_with("cpu"));

@@ -26,11 +26,33 @@ const COLUMN_BYTES: u32 = 3 * 256 * 4;
 
 static OWNER: Owner = Owner::new();
 
+/// Mesa asks Wayland which GPU drives the screen. On a server there is none to ask, and libwayland says so on standard
+/// error unless it has another handler for its messages.
+#[cfg(target_os = "linux")]
+fn silence_wayland() {
+    type Handler = extern "C" fn(*const std::ffi::c_char, *mut std::ffi::c_void);
+    extern "C" fn ignore(_format: *const std::ffi::c_char, _arguments: *mut std::ffi::c_void) {}
+    if std::env::var_os("XDG_RUNTIME_DIR").is_some_and(|folder| std::path::Path::new(&folder).is_absolute()) {
+        return;
+    }
+    // SAFETY: the library has no initialisers, the function has this signature, and the handler reads neither argument.
+    unsafe {
+        let Ok(wayland) = libloading::Library::new("libwayland-client.so.0") else { return };
+        if let Ok(set_handler) = wayland.get::<unsafe extern "C" fn(Handler)>(b"wl_log_set_handler_client") {
+            set_handler(ignore);
+        }
+        // The handler lasts only while the library stays loaded.
+        std::mem::forget(wayland);
+    }
+}
+
 /// The best adapter: a discrete GPU, then any other, then a software one.
 fn adapter() -> Result<&'static wgpu::Adapter> {
     static ADAPTER: OnceLock<Option<wgpu::Adapter>> = OnceLock::new();
     OWNER.check("wgpu")?;
     let find = || {
+        #[cfg(target_os = "linux")]
+        silence_wayland();
         // wgpu's debug builds would otherwise load the Vulkan validation layers.
         let flags = wgpu::InstanceFlags::empty();
         let settings = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
