@@ -47,7 +47,7 @@ pub use error::{Error, Result};
 pub use loss::{Hessian, Loss, LossRows};
 pub use model::Model;
 pub use threads::Threads;
-pub use train::{Engine, Fit, Params, SamplingMethod, Trainer};
+pub use train::{CalibrationMethod, Engine, Fit, Params, SamplingMethod, Trainer};
 
 /// Runs the manual's Rust examples.
 #[cfg(doctest)]

@@ -13,13 +13,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from focalboost import _core, _cuda, _labels
 from focalboost._arrays import optional_floats
 from focalboost._features import Columns
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
+from focalboost._params import also_on_the_class, core_params, own_params, stored_params
 
 MARGINS, PROBABILITIES, CLASSES = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Classes
 
@@ -32,26 +33,37 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     focal_gamma : How strongly well-classified rows are discounted; 0 is plain cross-entropy.
-    imbalance_alpha : The weight of the positive class, `classes_[1]`. `scale_pos_weight` multiplies it.
+    imbalance_alpha : The weight of the positive class. `scale_pos_weight` multiplies it. It shapes the trees and lowers
+        the default threshold; the probabilities stay true rates.
+    pos_label : The positive class. By default it is 1 or True among 0/1, -1/1 and booleans, and otherwise the rarer.
+    calibration : "auto" makes the margins log-odds of the true rate; "none" leaves them as the loss left them.
     early_stopping_rounds : Stop after this many rounds without progress in the last metric on the last evaluation set.
-    eval_metric : Names, functions or `Metric`s to compute on `eval_set`; by default the training loss.
+    eval_metric : Names, functions or `Metric`s to compute on `eval_set`; by default the training loss, and when a
+        fit with a class weight stops early, average precision too.
     engine : "native" grows the trees with focalboost's kernels; "xgboost" has XGBoost grow them from our gradients.
     device : "auto", "cpu", "cuda", "cuda:N" or "wgpu".
     xgboost_params : Further parameters of XGBoost. The native engine refuses those that it lacks.
     hessian : "safe" or "exact"; see `Loss`.
     base_score : The sigmoid of the starting margin. By default the start is the constant margin of least loss.
-    threshold : The probability from which `predict` gives the positive class; by default, any above one half.
+    threshold : The probability from which `predict` gives the positive class. By default it is
+        1 / (1 + the weight of that class), which is one half without a weight.
     importance_type : What `feature_importances_` holds: "total_gain", "gain", "weight", "cover" or "total_cover".
     progress : Whether to show a progress bar on standard error.
 
     Attributes
     ----------
-    classes_ : The negative class, then the positive.
+    classes_ : The two classes, sorted. The columns of `predict_proba` and the sign of `decision_function` follow them.
+    pos_label_, threshold_ : The positive class, and the probability of it from which `predict` gives it.
     device_ : The device that trained the model.
     evals_result_ : For each evaluation set, each metric's value after each round.
     best_iteration_, best_score_ : Under early stopping, the round that the model ends at, from 0, and its metric.
     n_features_in_, feature_names_in_, feature_importances_ : As everywhere in scikit-learn.
     """
+
+    # A pickle of an earlier release lacks these.
+    calibration = "auto"
+    pos_label: Any = None
+    _positive_first = False
 
     def __init__(
         self,
@@ -84,6 +96,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         threshold: float | None = None,
         importance_type: str = "total_gain",
         progress: bool = False,
+        calibration: Literal["auto", "none"] = "auto",
+        pos_label: Any = None,
     ) -> None:
         self.focal_gamma = focal_gamma
         self.imbalance_alpha = imbalance_alpha
@@ -113,6 +127,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self.threshold = threshold
         self.importance_type = importance_type
         self.progress = progress
+        self.calibration = calibration
+        self.pos_label = pos_label
 
     def fit(
         self,
@@ -121,20 +137,31 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         eval_set: Sequence[Sequence[Any]] | None = None,
         sample_weight_eval_set: Sequence[Any] | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
-        """Trains on every row. `eval_set` lists pairs `(X, y)`, or triples with weights, to score after each round."""
+        """Trains on every row. `eval_set` lists pairs `(X, y)`, or triples with weights, to score after each round.
+
+        `X_val` and `y_val` are one more such set, after those. A `Pipeline` can transform it, with `transform_input`.
+        """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        last_set = [] if X_val is None else [(X_val, y_val, sample_weight_val)]
         params = core_params(self)
         self._check_threshold()
         columns, table = Columns.of(X)
-        labels, classes = _labels.encode(y)
+        labels, classes = _labels.encode(y, pos_label=self.pos_label)
         training = (table, labels, optional_floats(sample_weight, "sample_weight"))
         eval_sets = [
             (columns.match(x), _labels.encode(truth, classes)[0], optional_floats(weight, "an eval_set's weights"))
-            for x, truth, weight in _triples(eval_set, sample_weight_eval_set)
+            for x, truth, weight in _triples(eval_set, sample_weight_eval_set) + last_set
         ]
         metrics = scorers(self.eval_metric, eval_sets, stops_early=self.early_stopping_rounds is not None)
+        to_store = (self.threshold, own_params(self))
         with self._progress_bar() as on_round:
-            fit = _core.fit(params, columns.schema(classes), training, eval_sets, metrics, on_round)
+            fit = _core.fit(params, columns.schema(classes), training, eval_sets, metrics, to_store, on_round)
         self._adopt(fit.model, columns, classes)
         self.device_ = fit.device
         self.evals_result_: dict[str, dict[str, list[float]]] = {}
@@ -148,20 +175,30 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Any:
-        """Each row's margin, which is what plain XGBoost gives with `output_margin`."""
+        """Each row's log-odds of `classes_[1]`. Plain XGBoost's margins are those of `pos_label_`."""
         return self._predict(X, MARGINS)
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each class, with the distortion by `focal_gamma` undone and the class weight kept."""
+        """The probability of each of `classes_`: a true rate, whatever the loss and the class weight."""
         return self._predict(X, PROBABILITIES)
 
     def predict(self, X: Any) -> Any:
-        """Each row's class, at `threshold`."""
+        """Each row's class, at `threshold_`."""
         return self._predict(X, CLASSES)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         return self._fitted().importances(self.importance_type)
+
+    @property
+    def pos_label_(self) -> Any:
+        self._fitted()
+        return self.classes_[0 if self._positive_first else 1]
+
+    @property
+    def threshold_(self) -> float:
+        threshold = self._fitted().threshold
+        return 0.5 if threshold is None else threshold
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
         """`evals_result_`, as XGBoost offers it."""
@@ -176,14 +213,19 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         """Writes an XGBoost model: UBJSON for `.ubj`, else JSON. If that fails, a file that was there stays whole."""
         self._fitted().save(path)
 
-    @classmethod
-    def load_model(cls, path: str | os.PathLike[str]) -> Self:
-        """A new classifier from a file that focalboost saved. Of the parameters, it holds the loss and threshold."""
+    @also_on_the_class
+    def load_model(self, path: str | os.PathLike[str]) -> Self:
+        """Reads a file that focalboost saved into this classifier, or if called on the class, into a new one.
+
+        It takes the parameters of the fit, except for `device`, `n_jobs` and `progress`, which stay as they are.
+        """
         model = _core.Model.load(path)
-        classifier = cls(*model.loss, threshold=model.threshold)
-        classifier._adopt(model, *Columns.of_model(model))
-        classifier.evals_result_ = {}
-        return classifier
+        params, columns_and_classes = stored_params(model, FocalBoostClassifier().get_params()), Columns.of_model(model)
+        for name in ("device_", "best_iteration_", "best_score_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(params, evals_result_={})
+        self._adopt(model, *columns_and_classes)
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -192,7 +234,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _adopt(self, model: _core.Model, columns: Columns, classes: np.ndarray) -> None:
+        """`classes` are the negative and the positive one."""
         self._model, self._columns = model, columns
+        self._positive_first = bool(classes[1] < classes[0])
+        classes = np.sort(classes)
         self._takes_arrays = not (columns.is_named or columns.categories)
         self.classes_, self.n_features_in_ = classes, columns.count
         if columns.is_named:
@@ -212,7 +257,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             model = self._model
         except AttributeError:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load_model") from None
-        if model.threshold != self.threshold:
+        if model.threshold != (model.default_threshold if self.threshold is None else self.threshold):
             self._check_threshold()
             model = self._model = model.with_threshold(self.threshold)
         return model
@@ -225,15 +270,23 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             if isinstance(table, _core.CudaArray):
                 return self._predict_on_gpu(model, x, table, output)
             result = model.predict(table, output, self.n_jobs)
-        return self.classes_.take(result) if output is CLASSES else result
+        if output is CLASSES:
+            return self._negative_and_positive().take(result)
+        if not self._positive_first:
+            return result
+        return -result if output is MARGINS else result[:, ::-1].copy("F")
+
+    def _negative_and_positive(self) -> np.ndarray:
+        return self.classes_[::-1] if self._positive_first else self.classes_
 
     def _predict_on_gpu(self, model: _core.Model, x: Any, table: _core.CudaArray, output: _core.Output) -> Any:
         margins = _cuda.empty(x, x.shape[0])
         model.cuda_margins(table, _cuda.view(margins))
-        if output is MARGINS:
-            return margins
-        positive = Loss(*model.loss).probability(margins)
-        return _cuda.pick(self.classes_, positive, self.threshold) if output is CLASSES else _cuda.two_columns(positive)
+        if output is CLASSES:
+            positive = Loss(*model.loss).probability(margins)
+            return _cuda.pick(self._negative_and_positive().copy(), positive, model.threshold)
+        margins = -margins if self._positive_first else margins
+        return margins if output is MARGINS else _cuda.two_columns(Loss(*model.loss).probability(margins))
 
     @contextmanager
     def _progress_bar(self) -> Iterator[_core.OnRound | None]:
@@ -248,25 +301,6 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
                 bar.update()
 
             yield on_round
-
-
-# scikit-learn reads the constructor's signature anew on every `get_params`, which a small fit would notice.
-_CORE_PARAMS = sorted(
-    FocalBoostClassifier().get_params().keys() - {"eval_metric", "threshold", "importance_type", "progress"}
-)
-
-
-def core_params(classifier: FocalBoostClassifier) -> dict[str, Any]:
-    """The parameters that the core checks and trains with."""
-    params = {name: getattr(classifier, name) for name in _CORE_PARAMS}
-    return params | {"random_state": seed(classifier.random_state), "xgboost_params": classifier.xgboost_params or {}}
-
-
-def seed(random_state: Any) -> Any:
-    """A seed drawn as scikit-learn draws it from None or a `RandomState`. The core checks anything else."""
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return check_random_state(random_state).randint(2**31 - 1)
-    return random_state
 
 
 def _triples(eval_set: Sequence[Sequence[Any]] | None, weights: Sequence[Any] | None) -> list[tuple[Any, Any, Any]]:

@@ -84,8 +84,10 @@ def two_columns(positive: Any) -> Any:
 def pick(classes: np.ndarray, positive: Any, threshold: float | None) -> Any:
     """The class of each probability. A GPU holds only numbers, so other classes come back on the host."""
     wide = beside(positive, positive, "float64")
-    calls = beside(positive, wide > 0.5 if threshold is None else wide >= threshold, "int64")
-    return beside(calls, classes, classes.dtype.name)[calls] if classes.dtype.kind in "bif" else classes[to_host(calls)]
+    predicted = beside(positive, wide > 0.5 if threshold is None else wide >= threshold, "int64")
+    if classes.dtype.kind in "bif":
+        return beside(predicted, classes, classes.dtype.name)[predicted]
+    return classes[to_host(predicted)]
 
 
 def to_host(array: Any) -> Any:

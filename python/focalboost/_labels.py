@@ -1,16 +1,21 @@
 """From the user's two labels to 0 and 1, in a few passes and with no sort."""
 
+import json
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from focalboost import _cuda
+from focalboost import _core, _cuda
+from focalboost._features import plain
 
 
-def encode(y: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The labels as f32, and the two classes. Unless those are given, the greater label is the positive class."""
+def encode(y: Any, classes: np.ndarray | None = None, pos_label: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The labels as f32, and the negative and the positive class.
+
+    Unless the classes are given, `pos_label` is the positive one, and without that the core's rule chooses.
+    """
     if y is None:
         raise ValueError("the classifier requires y to be passed, but the target y is None")
     labels = _vector(y)
@@ -20,10 +25,22 @@ def encode(y: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.nd
         raise ValueError(f"the label of row {row} is missing (NaN)")
     if classes is None:
         classes = np.array(_two_classes(distinct), labels.dtype)
+        classes = classes if _positive(labels, classes, pos_label) else classes[::-1]
     elif unknown := [label for label in distinct if label not in classes.tolist()]:
         raise ValueError(f"the label {unknown[0]!r} is not one of the training classes, {classes.tolist()}")
     is_encoded = labels.dtype == np.float32 and classes.tolist() == [0, 1]
     return np.require(labels if is_encoded else labels == classes[1], np.float32, ["C", "A"]), classes
+
+
+def _positive(labels: np.ndarray, classes: np.ndarray, pos_label: Any) -> int:
+    """The place of the positive class."""
+    names = [plain(label) for label in classes]
+    if pos_label is None:
+        second = int(np.count_nonzero(labels == classes[1]))
+        return _core.positive_class(json.dumps(names), (len(labels) - second, second))
+    if plain(pos_label) not in names:
+        raise ValueError(f"pos_label is {pos_label!r}, but the classes are {names}")
+    return names.index(plain(pos_label))
 
 
 def _vector(y: Any) -> np.ndarray:

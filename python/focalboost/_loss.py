@@ -9,6 +9,8 @@ import numpy as np
 from focalboost import _core, _cuda
 from focalboost._arrays import check_vector, floats, optional_floats
 
+METRIC_NAME = "focal_loss"
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -23,6 +25,7 @@ class Loss:
     hessian : "exact" is the second derivative. "safe" raises it where a badly missed row makes it small or negative.
     device : Where arrays in host memory are worked on. "auto" leaves them on the CPU, which is quicker than copying.
     n_jobs : The number of threads; by default one for each core.
+    scale_pos_weight : Multiplies `imbalance_alpha`. XGBoost and LightGBM ignore their own beside a custom objective.
     """
 
     focal_gamma: float = 2.0
@@ -30,6 +33,7 @@ class Loss:
     hessian: Literal["safe", "exact"] = "safe"
     device: str = "auto"
     n_jobs: int | None = None
+    scale_pos_weight: float = 1.0
 
     def __post_init__(self) -> None:
         self._kernels: _core.Loss
@@ -54,6 +58,11 @@ class Loss:
             return _on_gpu(self._kernels.cuda_probabilities, 1, margin=margin)[0]
         return self._kernels.probabilities(floats(margin, "margin")).reshape(np.shape(margin))
 
+    def true_rate(self, margin: Any) -> np.ndarray:
+        """Each margin's probability with the class weight undone too, on the host."""
+        log_odds = self._kernels.log_odds(floats(margin, "margin"))
+        return Loss(0.0, n_jobs=self.n_jobs).probability(log_odds).reshape(np.shape(margin))
+
     def intercept(self, label: Any, weight: Any = None) -> float:
         """The constant margin of least loss."""
         return self._kernels.intercept(*_truth(label, weight))
@@ -62,12 +71,25 @@ class Loss:
         """The parameters that make XGBoost start from the intercept, and save the model as a classifier."""
         return {"objective": "binary:logistic", "base_score": self._kernels.base_score(*_truth(label, weight))}
 
-    def __call__(self, margin: Any, data: Any) -> tuple[Any, Any]:
-        """The objective of `xgboost.train`, `xgboost.cv`, `xgboost.dask.train` and `lightgbm.train`."""
-        if not hasattr(data, "get_label"):
-            raise TypeError("a Loss is called with a DMatrix or Dataset; a classifier takes loss.sklearn_objective")
-        weight = data.get_weight()
-        return self.sklearn_objective(data.get_label(), margin, weight if weight is not None and len(weight) else None)
+    def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+        """The objective of XGBoost and LightGBM.
+
+        Their `train` and `cv` pass the margins and the data. Their classifiers pass labels, margins and weights.
+        """
+        return self.sklearn_objective(*_labels_margins_weights(first, second, sample_weight))
+
+    def xgboost_metric(self, first: Any, second: Any, sample_weight: Any = None) -> Any:
+        """The mean loss, as `custom_metric` of `xgboost.train` or as `eval_metric` of `XGBClassifier`."""
+        mean = self._mean(*_labels_margins_weights(first, second, sample_weight))
+        return (METRIC_NAME, mean) if hasattr(second, "get_label") else mean
+
+    def lightgbm_metric(self, first: Any, second: Any, sample_weight: Any = None) -> tuple[str, float, bool]:
+        """The mean loss, as `feval` of `lightgbm.train` or as `eval_metric` of `LGBMClassifier.fit`."""
+        return METRIC_NAME, self._mean(*_labels_margins_weights(first, second, sample_weight)), False
+
+    def _mean(self, label: Any, margin: Any, weight: Any) -> float:
+        values = floats(self.value(margin, label), "the loss").astype(np.float64)
+        return float(np.average(values, weights=optional_floats(weight, "weight")))
 
     def sklearn_objective(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """The objective of `XGBClassifier` and `LGBMClassifier`."""
@@ -80,6 +102,13 @@ class Loss:
         both = self._kernels.gradients(floats(margin, "margin"), *_truth(label, weight), beside_openmp)
         shape = np.shape(margin)
         return both[:, 0].reshape(shape), both[:, 1].reshape(shape)
+
+
+def _labels_margins_weights(first: Any, second: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    if not hasattr(second, "get_label"):
+        return first, second, sample_weight
+    weight = second.get_weight()
+    return second.get_label(), first, weight if weight is not None and len(weight) else None
 
 
 def _truth(label: Any, weight: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,29 +10,45 @@ from typing import Any
 
 import numpy as np
 
-from focalboost import _core
+from focalboost import _core, _cuda
 from focalboost._arrays import floats, optional_floats
 
 
-def score(metric: str, label: Any, probability: Any, weight: Any = None, threshold: float | None = None) -> float:
-    """A metric by its name. Rows are predicted positive from `threshold` on, or without one, above one half."""
-    return _core.score(metric, *_rows(label, probability, weight), threshold)
+def score(
+    metric: str, label: Any, probability: Any, weight: Any = None, threshold: float | None = None, pos_label: Any = None
+) -> float:
+    """A metric by its name, from the probabilities of the positive class.
+
+    Rows are predicted positive from `threshold` on, or without one, above one half. Labels lie from 0 to 1, or are two
+    classes, of which the positive is found as the classifier finds it.
+    """
+    return _core.score(metric, *_rows(label, probability, weight, pos_label), threshold)
 
 
-def choose_threshold(goal: str, label: Any, probability: Any, weight: Any = None) -> float | None:
+def choose_threshold(
+    goal: str, label: Any, probability: Any, weight: Any = None, pos_label: Any = None
+) -> float | None:
     """The best threshold for "f1", "mcc", "cost:RATIO" or "precision:LEAST"; None if none reaches that precision."""
-    return _core.choose_threshold(goal, *_rows(label, probability, weight))
+    return _core.choose_threshold(goal, *_rows(label, probability, weight, pos_label))
 
 
-def _rows(label: Any, probability: Any, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    return floats(label, "label"), floats(probability, "probability"), optional_floats(weight, "weight")
+def _rows(
+    label: Any, probability: Any, weight: Any, pos_label: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    given = np.asanyarray(_cuda.to_host(label))
+    is_text = given.size and isinstance(given.flat[0], str)
+    if pos_label is not None or is_text or (given.dtype.kind in "iuf" and ((given < 0) | (given > 1)).any()):
+        # It imports scikit-learn, which labels from 0 to 1 do not need.
+        given = importlib.import_module("focalboost._labels").encode(given, pos_label=pos_label)[0]
+    return floats(given, "label"), floats(probability, "probability"), optional_floats(weight, "weight")
 
 
 @dataclass(frozen=True)
 class Metric:
     """A function `(labels, probabilities)` for `eval_metric`, with its direction.
 
-    The labels are 0 and 1. Where the evaluation set has weights, it also receives `sample_weight`.
+    The labels are 1 for the positive class and 0 for the other. Where the evaluation set has weights, it also
+    receives `sample_weight`.
     """
 
     function: Callable[..., float]

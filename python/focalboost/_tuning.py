@@ -16,8 +16,9 @@ from tqdm.auto import tqdm
 
 from focalboost import _core, _labels
 from focalboost._arrays import optional_floats, row_indices
-from focalboost._classifier import FocalBoostClassifier, core_params, seed
+from focalboost._classifier import FocalBoostClassifier
 from focalboost._features import Columns
+from focalboost._params import core_params, seed
 from focalboost._space import Space
 
 # The goal for which a metric's threshold is chosen, unless the user gives one.
@@ -87,7 +88,7 @@ def tune(
     groups : Each row's group. A group stays within one fold.
     threshold : A probability, or "f1", "mcc", "cost:RATIO" or "precision:LEAST" to choose it out of fold.
     engine : With "xgboost", the booster and the tree method are searched too.
-    fixed : Parameters of `FocalBoostClassifier` that are not to be searched.
+    fixed : Parameters of `FocalBoostClassifier` that are not to be searched, and `pos_label`.
     """
     start = time.monotonic()
     _check_limits(n_trials, timeout)
@@ -100,7 +101,7 @@ def tune(
     rule = GOALS.get(metric) if threshold is None else str(threshold)
 
     columns, table = Columns.of(X)
-    labels, classes = _labels.encode(y)
+    labels, classes = _labels.encode(y, pos_label=fixed.get("pos_label"))
     weights = optional_floats(sample_weight, "sample_weight")
     division = _division(cv, X, labels, groups, fixed["random_state"])
     base = core_params(FocalBoostClassifier(**fixed))

@@ -1,7 +1,7 @@
 //! The loss and histogram kernels.
 
 use focalboost::backend::{NodeRows, Work, gpu};
-use focalboost::{Backend, BinTiles, Device, LossRows, Threads};
+use focalboost::{Backend, BinTiles, Device, LossRows, Params, Threads};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyArray3};
 use pyo3::prelude::*;
@@ -43,8 +43,16 @@ fn loss_rows<'a>(margins: &'a Vector, labels: &'a Vector, weights: &'a Option<Ve
 #[pymethods]
 impl Loss {
     #[new]
-    fn new(focal_gamma: f64, imbalance_alpha: f64, hessian: &str, device: &str, n_jobs: Option<i32>) -> Outcome<Self> {
-        let loss = focalboost::Loss::new(focal_gamma, imbalance_alpha)?.with_hessian(named("hessian", hessian)?);
+    fn new(
+        focal_gamma: f64,
+        imbalance_alpha: f64,
+        hessian: &str,
+        device: &str,
+        n_jobs: Option<i32>,
+        scale_pos_weight: f64,
+    ) -> Outcome<Self> {
+        let hessian = named("hessian", hessian)?;
+        let loss = Params { focal_gamma, imbalance_alpha, scale_pos_weight, hessian, ..Params::default() }.loss()?;
         Ok(Self { loss, device: device.parse()?, threads: Threads::from_jobs(n_jobs) })
     }
 
@@ -79,6 +87,13 @@ impl Loss {
         filled(py, margins.len(), |out| {
             Ok(py.detach(|| self.backend(self.threads)?.probabilities(&self.loss, margins, out))?)
         })
+    }
+
+    fn log_odds<'py>(&self, margins: Vector<'py>) -> Outcome<Vector<'py>> {
+        let (py, margins) = (margins.py(), cells(&margins)?);
+        Ok(py
+            .detach(|| margins.iter().map(|&margin| self.loss.log_odds(margin.into()) as f32).collect::<Vec<_>>())
+            .into_pyarray(py))
     }
 
     fn intercept(&self, labels: Vector, weights: Option<Vector>) -> Outcome<f64> {

@@ -22,7 +22,7 @@ mod _core {
         kernels::{Loss, devices, histogram},
         metrics::{choose_threshold, describe_metric, score},
         model::{Model, Output},
-        settings::default_params,
+        settings::{default_params, positive_class},
         train::{Fit, fit},
     };
 

@@ -19,9 +19,9 @@ use crate::settings::named;
 pub enum Output {
     /// A vector of margins.
     Margins,
-    /// A column of probabilities for each class.
+    /// A column of probabilities for the negative class, and one for the positive.
     Probabilities,
-    /// Each row's class, as 0 or 1.
+    /// Each row's class: 1 for the positive, else 0.
     Classes,
 }
 
@@ -74,6 +74,19 @@ impl Model {
     }
 }
 
+impl Model {
+    /// The command keeps the spelling of a file's `True` and `False`, which in a frame of that file are booleans. A model
+    /// of format 1, which has no parameters, goes on predicting the words.
+    fn classes(&self) -> [serde_json::Value; 2] {
+        let classes = self.0.schema().classes.each_ref();
+        let is_from_a_file = self.0.file_layout().is_some() && !self.0.params().is_empty();
+        match classes.map(|class| class.to_string().to_lowercase().parse::<bool>()) {
+            [Ok(negative), Ok(positive)] if is_from_a_file => [negative.into(), positive.into()],
+            _ => classes.map(|class| serde_json::json!(class)),
+        }
+    }
+}
+
 #[pymethods]
 impl Model {
     #[new]
@@ -100,7 +113,9 @@ impl Model {
 
     #[getter]
     fn schema(&self) -> String {
-        serde_json::json!(self.0.schema()).to_string()
+        let mut schema = serde_json::json!(self.0.schema());
+        schema["classes"] = self.classes().into();
+        schema.to_string()
     }
 
     #[getter]
@@ -108,7 +123,23 @@ impl Model {
         self.0.features()
     }
 
-    /// Its gamma and alpha.
+    /// The parameters of its fit as JSON, the classifier's own among them.
+    #[getter]
+    fn params(&self) -> Outcome<String> {
+        let mut all = focalboost::Params::of_model(&self.0)?.to_map();
+        all.extend(self.0.params().clone());
+        if let Some(pos_label) = all.get_mut("pos_label") {
+            [_, *pos_label] = self.classes();
+        }
+        Ok(serde_json::Value::from(all).to_string())
+    }
+
+    #[getter]
+    fn default_threshold(&self) -> Option<f64> {
+        self.0.default_threshold()
+    }
+
+    /// The gamma and alpha of the loss that turns its margins into probabilities.
     #[getter]
     fn loss(&self) -> (f64, f64) {
         (self.0.loss().focal_gamma(), self.0.loss().imbalance_alpha())

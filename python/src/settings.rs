@@ -1,7 +1,7 @@
 //! Python's parameters and schemas as the core's.
 
 use focalboost::xgboost::Library;
-use focalboost::{Engine, Error, Params, Schema};
+use focalboost::{Engine, Error, Label, Params, Schema};
 use pyo3::exceptions::{PyImportError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -34,15 +34,18 @@ fn to_json(name: &str, value: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
     }
 }
 
+/// Parameters by name, as JSON.
+pub fn to_map(given: &Bound<PyDict>) -> PyResult<serde_json::Map<String, Value>> {
+    given.iter().map(|(name, value)| Ok((name.to_string(), to_json(name.extract()?, &value, 0)?))).collect()
+}
+
 /// The checked parameters. If they ask for the XGBoost engine, it gets this interpreter's XGBoost.
 pub fn params(given: &Bound<PyDict>) -> Outcome<Params> {
     let mut params = Params::default();
     let defaults = params.to_map();
-    for (name, value) in given {
-        let name: &str = name.extract()?;
-        let value = to_json(name, &value, 0)?;
-        if defaults.get(name) != Some(&value) {
-            params.set(name, value)?;
+    for (name, value) in to_map(given)? {
+        if defaults.get(&name) != Some(&value) {
+            params.set(&name, value)?;
         }
     }
     let params = params.resolved()?;
@@ -63,6 +66,13 @@ pub fn default_params() -> String {
 pub fn named<T: serde::de::DeserializeOwned>(parameter: &str, name: &str) -> Outcome<T> {
     let problem = |error| Error::Parameter(format!("{parameter} cannot be {name:?}: {error}"));
     Ok(serde_json::from_value(name.into()).map_err(problem)?)
+}
+
+/// The place of the positive one of two classes, which come as a JSON list, with the rows of each.
+#[pyfunction]
+pub fn positive_class(classes: &str, rows: [usize; 2]) -> Outcome<usize> {
+    let classes: [Label; 2] = serde_json::from_str(classes).map_err(|error| Error::Data(error.to_string()))?;
+    Ok(Label::positive_of(classes.each_ref(), rows))
 }
 
 pub fn schema(json: &str) -> Outcome<Schema> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use focalboost::Trainer;
-use focalboost::metrics::{Metric, Predictions};
+use focalboost::metrics::Predictions;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -34,7 +34,8 @@ pub struct Fit {
     warnings: Vec<String>,
 }
 
-/// Trains a model. `on_round` receives the latest value of the last metric, if there is one.
+/// Trains a model. `to_store` is its threshold and the classifier's own parameters.
+/// `on_round` receives the latest value of the last metric, if there is one.
 #[pyfunction]
 pub fn fit(
     params: &Bound<PyDict>,
@@ -42,22 +43,21 @@ pub fn fit(
     training: Examples,
     eval_sets: Vec<Examples>,
     scorers: Vec<Scorer>,
+    to_store: (Option<f64>, Bound<PyDict>),
     on_round: Option<Py<PyAny>>,
 ) -> Outcome<Fit> {
     let (py, params, schema) = (params.py(), settings::params(params)?, settings::schema(schema)?);
     let data = training.dataset(&schema)?;
     let eval_sets = eval_sets.iter().map(|set| set.dataset(&schema)).collect::<Outcome<Vec<_>>>()?;
-    let fit = py.detach(|| {
-        let mut trainer = Trainer::new(&params);
+    let (threshold, own_params) = (to_store.0, settings::to_map(&to_store.1)?);
+    let mut fit = py.detach(|| {
+        let mut trainer = Trainer::new(&params).threshold(threshold);
         for (index, set) in eval_sets.iter().enumerate() {
             trainer = trainer.eval_set(format!("validation_{index}"), set);
         }
         for scorer in &scorers {
             trainer = match scorer {
-                Scorer::BuiltIn(name) => {
-                    let metric: Metric = name.parse()?;
-                    trainer.metric(name, metric.higher_is_better(), move |_, predictions| Ok(predictions.score(metric)))
-                }
+                Scorer::BuiltIn(name) => trainer.built_in_metric(name)?,
                 Scorer::Own(name, higher_is_better, function) => {
                     trainer
                         .metric(name, *higher_is_better, move |set, predictions| own_score(function, set, predictions))
@@ -79,6 +79,7 @@ pub fn fit(
         });
         trainer.fit(&data)
     })?;
+    fit.model.add_params(own_params);
     Ok(Fit {
         model: Py::new(py, Model(fit.model))?,
         history: fit.history.into_iter().map(|curve| (curve.set, curve.metric, curve.values)).collect(),

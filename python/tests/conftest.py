@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import subprocess
 import sys
 from functools import partial
 
@@ -18,6 +19,12 @@ def generate(rows=600, features=6, positive_rate=0.15, seed=0):
     x = rng.standard_normal((rows, features), dtype=np.float32)
     score = 2 * x[:, 0] + x[:, 1] * x[:, 2] + 0.3 * rng.logistic(size=rows)
     return x, (score > np.quantile(score, 1 - positive_rate)).astype(int)
+
+
+def command(*arguments):
+    run = subprocess.run([sys.executable, "-m", "focalboost", *map(str, arguments)], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
 
 
 @pytest.fixture

@@ -70,8 +70,10 @@ def test_a_row_of_weight_0_has_no_influence(classifier, data):
 
 def test_weights_on_a_class_are_its_alpha(classifier):
     x, y = generate(200)
-    weighted = classifier().fit(x, y, np.where(y, 4, 1)).decision_function(x)
-    assert_allclose(weighted, classifier(imbalance_alpha=4).fit(x, y).decision_function(x), atol=1e-4)
+    weighted = classifier(calibration="none").fit(x, y, np.where(y, 4, 1)).decision_function(x)
+    assert_allclose(
+        weighted, classifier(calibration="none", imbalance_alpha=4).fit(x, y).decision_function(x), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("weight", [[1, -1], [1, np.nan], [0, 0], [1, np.inf], [1], [[1, 1], [1, 1]]])

@@ -29,7 +29,8 @@ COUNTS = ["TN", "FP", "FN", "TP"]
 def test_it_trains_on_every_row_with_the_loss_that_is_named(data, objective, loss):
     x, y = data
     model = imbalance_xgboost(special_objective=objective, imbalance_alpha=3, focal_gamma=1.5).fit(x, y)
-    same = fb.FocalBoostClassifier(*loss, n_estimators=10, max_depth=10, learning_rate=0.3).fit(x, y)
+    same = fb.FocalBoostClassifier(*loss, n_estimators=10, max_depth=10, learning_rate=0.3, calibration="none")
+    same.fit(x, y)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(x), same.decision_function(x))
 
 

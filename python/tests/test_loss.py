@@ -5,6 +5,7 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
+from conftest import generate
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
@@ -118,14 +119,49 @@ def test_xgboost_train_its_classifier_and_our_engine_agree(data):
     shape = {"n_estimators": 5, "max_depth": 3, "learning_rate": 0.3, "n_jobs": 1}
     theirs = xgboost.XGBClassifier(objective=loss.sklearn_objective, base_score=start["base_score"], **shape)
     theirs = pickle.loads(pickle.dumps(theirs.fit(x, y, sample_weight=weight)))
-    ours = fb.FocalBoostClassifier(engine="xgboost", **shape).fit(x, y, weight)
+    ours = fb.FocalBoostClassifier(engine="xgboost", calibration="none", **shape).fit(x, y, weight)
     assert_allclose(theirs.predict(x, output_margin=True), booster.inplace_predict(x, predict_type="margin"), atol=1e-5)
     assert_allclose(theirs.predict(x, output_margin=True), ours.decision_function(x), atol=1e-5)
 
 
-def test_a_classifier_is_pointed_to_its_own_objective(data):
-    with pytest.raises(TypeError, match="sklearn_objective"):
-        xgboost.XGBClassifier(objective=fb.Loss()).fit(*data)
+def test_scale_pos_weight_multiplies_the_class_weight():
+    margin, label = np.linspace(-4, 4, 9), np.arange(9) % 2
+    assert_array_equal(
+        fb.Loss(2, 2, scale_pos_weight=3).gradients(margin, label), fb.Loss(2, 6).gradients(margin, label)
+    )
+    assert_allclose(fb.Loss(0, scale_pos_weight=3).true_rate(margin), expit(margin - np.log(3)), 1e-5)
+    with pytest.raises(ValueError, match="scale_pos_weight"):
+        fb.Loss(scale_pos_weight=-1)
+
+
+def test_the_loss_is_a_metric_of_xgboost_and_lightgbm(data):
+    x, y = data
+    weight, loss, ours, theirs = np.linspace(0.5, 2, len(y)), fb.Loss(scale_pos_weight=3), {}, {}
+    matrix, rows = xgboost.DMatrix(x, y, weight=weight), lightgbm.Dataset(x, y, weight=weight)
+    watched = {"evals": [(matrix, "rows")], "evals_result": ours, "verbose_eval": False}
+    booster = xgboost.train(TREES, matrix, 5, obj=loss, custom_metric=loss.xgboost_metric, **watched)
+    watched = {"valid_sets": [rows], "callbacks": [lightgbm.record_evaluation(theirs)]}
+    trees = lightgbm.train({"objective": loss, "verbose": -1}, rows, 5, feval=loss.lightgbm_metric, **watched)
+    classifier = xgboost.XGBClassifier(objective=loss, eval_metric=loss.xgboost_metric, n_estimators=5, n_jobs=1)
+    classifier.fit(x, y, sample_weight=weight, eval_set=[(x, y)], sample_weight_eval_set=[weight], verbose=False)
+    for curve, margin in [
+        (ours["rows"]["focal_loss"], booster.predict(matrix, output_margin=True)),
+        (theirs["training"]["focal_loss"], trees.predict(x)),
+        (classifier.evals_result()["validation_0"]["xgboost_metric"], classifier.predict(x, output_margin=True)),
+    ]:
+        assert curve[-1] == pytest.approx(np.average(loss.value(margin, y), weights=weight), 1e-4)
+
+
+def test_lightgbms_classifier_gives_right_labels_and_probabilities():
+    (x, y), (new_x, new_y) = generate(6000), generate(6000, seed=1)
+    weight, loss = np.linspace(0.5, 2, len(y)), fb.Loss(scale_pos_weight=4)
+    shape = {"n_estimators": 60, "max_depth": 3, "n_jobs": 1, "verbose": -1}
+    model = lightgbm.LGBMClassifier(objective=loss, **shape).fit(x, np.where(y, "yes", "no"), sample_weight=weight)
+    margin = model.predict(new_x, raw_score=True)
+    trees = lightgbm.train({"objective": loss, **shape}, lightgbm.Dataset(x, y, weight=weight))
+    assert_allclose(margin, trees.predict(new_x), atol=1e-5)
+    assert loss.true_rate(model.predict(x, raw_score=True)).mean() == pytest.approx(y.mean(), 0.1)
+    assert (model.classes_[(margin > 0).astype(int)] == np.where(new_y, "yes", "no")).mean() > 0.9
 
 
 def test_xgboost_cv(data):

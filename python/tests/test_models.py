@@ -4,8 +4,6 @@ import io
 import json
 import pickle
 import resource
-import subprocess
-import sys
 
 import joblib
 import matplotlib
@@ -14,9 +12,8 @@ import pandas as pd
 import pytest
 import shap
 import xgboost
-from conftest import generate
+from conftest import command, generate
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 
 import focalboost as fb
@@ -30,12 +27,6 @@ def table():
     x, y = generate()
     colour = pd.Categorical.from_codes(np.digitize(x[:, 0], [-1, 0, 1]), ["red", "green", "blue", "amber"])
     return pd.DataFrame({"colour": colour, "size": x[:, 1], "age": x[:, 2]}), np.where(y, "fraud", "honest")
-
-
-def command(*arguments):
-    run = subprocess.run([sys.executable, "-m", "focalboost", *map(str, arguments)], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    return run.stdout
 
 
 def test_pickles_and_files_predict_the_same(classifier, table, tmp_path):
@@ -95,8 +86,8 @@ def test_plain_xgboost_gives_the_same_margins(classifier, table, tmp_path):
     model.save_model(tmp_path / "m.ubj")
     for booster in (model.get_booster(), *(xgboost.Booster(model_file=file) for file in tmp_path.iterdir())):
         matrix = xgboost.DMatrix(x, enable_categorical=True)
-        assert_allclose(booster.predict(matrix, output_margin=True), model.decision_function(x), atol=1e-5)
-        assert_allclose(booster.inplace_predict(x), expit(model.decision_function(x)), atol=1e-6)
+        assert_allclose(booster.predict(matrix, output_margin=True), -model.decision_function(x), atol=1e-5)
+        assert_allclose(booster.inplace_predict(x), model.predict_proba(x)[:, 0], atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["total_gain", "gain", "weight", "cover", "total_cover"])
@@ -106,12 +97,13 @@ def test_importances_are_xgboosts(classifier, table, kind):
     assert_allclose(model.feature_importances_, theirs / theirs.sum(), 1e-4)
 
 
-def test_shap_values_add_up_to_the_margins(classifier, table, data):
-    for x, y in (table, data):
-        model = classifier().fit(x, y)
-        explainer = shap.TreeExplainer(model.get_booster())
-        values = explainer.shap_values(xgboost.DMatrix(x, enable_categorical=True))
-        assert_allclose(values.sum(1) + explainer.expected_value, model.decision_function(x), atol=1e-4)
+def test_shap_values_of_categories_add_up_to_the_margins(classifier, table):
+    x, y = table
+    model = classifier().fit(x, y)
+    explainer = shap.TreeExplainer(model.get_booster())
+    reordered = x.assign(colour=x["colour"].cat.reorder_categories(["amber", "blue", "green", "red"]))
+    values = explainer.shap_values(xgboost.DMatrix(reordered, enable_categorical=True))
+    assert_allclose(values.sum(1) + explainer.expected_value, -model.decision_function(x), atol=1e-4)
 
 
 def test_xgboosts_plots_and_dumps_name_the_features(classifier, table):
@@ -127,8 +119,8 @@ def test_a_model_from_the_command_line_loads_here(engine, table, tmp_path):
     x.assign(label=y).to_csv(file, index=False)
     command("train", file, "--model", saved, "--engine", engine, "--n-estimators", 9, "--threshold", 0.2, "--n-jobs", 1)
     model, expected = load(saved), pd.read_csv(io.StringIO(command("predict", saved, file)))
-    assert (model.classes_.tolist(), model.threshold) == (["honest", "fraud"], 0.2)
-    assert_allclose(model.predict_proba(pd.read_csv(file))[:, 1], expected["probability"], 1e-6)
+    assert (model.classes_.tolist(), model.threshold) == (["fraud", "honest"], 0.2)
+    assert_allclose(model.predict_proba(pd.read_csv(file))[:, 0], expected["probability"], 1e-6)
     assert_array_equal(model.predict(x), expected["label"])
     model.save_model(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == saved.read_bytes()
@@ -140,7 +132,7 @@ def test_a_model_from_here_loads_at_the_command_line(table, tmp_path):
     model.save_model(tmp_path / "m.json")
     x.iloc[:, ::-1].to_csv(tmp_path / "rows.csv", index=False)
     found = pd.read_csv(io.StringIO(command("predict", tmp_path / "m.json", tmp_path / "rows.csv")))
-    assert_allclose(found["probability"], model.predict_proba(x)[:, 1], 1e-6)
+    assert_allclose(found["probability"], model.predict_proba(x)[:, 0], 1e-6)
     assert_array_equal(found["label"], model.predict(x))
 
 

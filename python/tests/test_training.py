@@ -93,10 +93,10 @@ def test_it_learns_from_very_few_positives_and_a_low_start(classifier, start):
     assert roc_auc_score(y, classifier(**start).fit(x, y).decision_function(x)) > 0.99
 
 
-@pytest.mark.parametrize(("focal_gamma", "weight"), [(50, 1), (2, 0.001)])
-def test_it_says_why_no_tree_could_split(classifier, data, focal_gamma, weight):
+@pytest.mark.parametrize("params", [{"focal_gamma": 50}, {"min_child_weight": 1000}], ids=str)
+def test_it_says_why_no_tree_could_split(classifier, data, params):
     with pytest.warns(UserWarning, match="no tree could split.*min_child_weight"):
-        classifier(focal_gamma=focal_gamma).fit(*data, np.full(len(data[1]), weight))
+        classifier(**params).fit(*data)
 
 
 @pytest.mark.parametrize("focal_gamma", [0.5, 2])

@@ -1,5 +1,7 @@
 //! What a backend computes for a fit. It decides nothing: the level loop in `train` does, by the rules in `tree`.
 
+use std::borrow::Cow;
+
 use crate::data::{Bins, CudaArray, Cuts, SparseBins};
 use crate::tree::{NodeLimits, Sampling, Split, SplitRules, Tree};
 use crate::{Loss, Result, Threads};
@@ -73,9 +75,8 @@ pub trait Rows {
     /// Adds the tree that was just built to the margins of all rows, sampled or not.
     fn add_tree(&mut self, tree: &Tree) -> Result<()>;
 
-    /// Copies the margins to the host.
-    #[cfg(test)]
-    fn margins(&mut self) -> Result<Vec<f32>>;
+    /// The margins, on the host.
+    fn margins(&mut self) -> Result<Cow<'_, [f32]>>;
 }
 
 /// The open nodes of the tree in the making, which all have one depth.

@@ -13,7 +13,7 @@ impl Model {
         Ok(margins)
     }
 
-    /// Each row's probability of the positive class, with the focal distortion undone.
+    /// Each row's probability of the positive class: what plain XGBoost gives.
     pub fn probabilities(&self, features: &Features) -> Result<Vec<f32>> {
         self.loss().probabilities(&self.margins(features)?, self.threads())
     }

@@ -115,8 +115,11 @@ fn to_text(findings: &Findings) -> String {
         vec![metric.to_string(), if is_count { significant(value) } else { format!("{value:.4}") }]
     };
     let mut lines: Vec<Vec<String>> = findings.scores.iter().map(shown).collect();
-    let first_call = findings.scores.iter().take_while(|(metric, _)| !metric.needs_threshold()).count();
-    lines.splice(first_call..first_call, [Vec::new(), vec!["threshold".into(), significant(findings.threshold)]]);
+    let threshold_line = findings.scores.iter().take_while(|(metric, _)| !metric.needs_threshold()).count();
+    lines.splice(
+        threshold_line..threshold_line,
+        [Vec::new(), vec!["threshold".into(), significant(findings.threshold)]],
+    );
     let mut text = format!("{}\n{}\n", output::aligned(&lines), findings.method());
     if let [baseline, others @ ..] = &findings.rivals[..] {
         let row = |first: String, rest: Vec<String>| [vec![first], rest].concat();

@@ -42,7 +42,7 @@ impl Demo {
 
         let start = Instant::now();
         let watched = (params.early_stopping_rounds.is_some() || !params.eval_metric.is_empty()).then_some(&validation);
-        let mut fit = super::train::fit(&params, &training, watched)?;
+        let mut fit = super::train::fit(&params, &training, watched, None)?;
         let (rounds, seconds) =
             (fit.best_round.map_or(params.n_estimators, |best| best + 1), start.elapsed().as_secs_f64());
         print(format!("Trained {rounds} rounds of depth {} on {} in {seconds:.2} s.\n", params.max_depth, fit.device))?;
@@ -62,7 +62,9 @@ impl Demo {
 
         let metrics = [Metric::Precision, Metric::Recall, Metric::F1, Metric::Mcc];
         let mut lines = vec![[vec!["threshold".to_owned()], metrics.map(|metric| metric.to_string()).into()].concat()];
-        for (threshold, origin) in [(0.5, "the usual"), (chosen, "chosen for F1 on other rows")] {
+        for (threshold, origin) in
+            [(fit.model.threshold().unwrap_or(0.5), "the default"), (chosen, "chosen for F1 on other rows")]
+        {
             predictions = predictions.with_threshold(Some(threshold));
             let scores = metrics.map(|metric| format!("{:.4}", predictions.score(metric)));
             lines.push([vec![format!("{}, {origin}", significant(threshold))], scores.into()].concat());

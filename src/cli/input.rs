@@ -8,7 +8,7 @@ pub struct RoleFlags {
     /// The column to predict [default: the last]
     #[arg(long, value_name = "COLUMN", allow_negative_numbers = true)]
     label: Option<String>,
-    /// The label of the positive class, or a bound such as '>0.5'; may be repeated [default: the rarer of two]
+    /// The label of the positive class, or a bound such as '>0.5'; may be repeated [default: 1 or true, else the rarer]
     #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
     positive: Vec<String>,
     /// The column of row weights

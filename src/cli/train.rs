@@ -7,7 +7,7 @@ use super::input::{DialectFlags, RoleFlags};
 use super::output::{self, note};
 use super::params::ParamFlags;
 use crate::error::ensure;
-use crate::metrics::Goal;
+use crate::metrics::{Goal, Metric, Predictions};
 use crate::table::{self, Examples};
 use crate::train::Curve;
 use crate::validation::{Decision, OutOfFold, Plan, ThresholdRule, cross_validate};
@@ -81,17 +81,17 @@ impl Train {
         };
 
         let start = Instant::now();
-        let mut fit = fit(&params, &examples.data, evaluation.as_ref().map(|(data, _)| data))?;
+        let evaluation = evaluation.as_ref().map(|(data, _)| data);
+        let threshold = if let Some(ThresholdRule::Fixed(threshold)) = self.threshold { threshold } else { None };
+        let mut fit = fit(&params, &examples.data, evaluation, threshold)?;
         let rounds = fit.best_round.map_or(params.n_estimators, |best| best + 1);
         let kept = fit.history.first().filter(|curve| curve.values.len() > rounds);
         let kept = kept.map(|curve| format!(", the best of {}", curve.values.len())).unwrap_or_default();
         note(format!("Trained {rounds} rounds{kept} on {} in {:.2} s", fit.device, start.elapsed().as_secs_f64()));
 
-        if let Some(ThresholdRule::Fixed(threshold)) = self.threshold {
-            fit.model.set_threshold(threshold)?;
-        } else if let Some((goal, plan)) = goal_and_plan {
+        if let Some((goal, plan)) = goal_and_plan {
             let params =
-                Params { n_estimators: rounds, early_stopping_rounds: None, eval_metric: Vec::new(), ..params };
+                Params { n_estimators: rounds, early_stopping_rounds: None, eval_metric: Vec::new(), ..params.clone() };
             let (threshold, Decision { confusion, .. }) =
                 decide(&validate(&examples.data, &plan, &[params])?[0], goal.into())?;
             let (precision, recall, f1) = (confusion.precision(), confusion.recall(), confusion.f1());
@@ -101,19 +101,31 @@ impl Train {
             ));
             fit.model.set_threshold(Some(threshold))?;
         }
+        if !self.input.roles.roles().positive.is_empty() {
+            let positive = serde_json::json!(fit.model.schema().classes[1]);
+            fit.model.add_params([("pos_label".to_owned(), positive)].into_iter().collect());
+        }
         fit.model.set_file_layout(examples.layout);
         fit.model.save(&self.model)?;
         note(format!("Saved {}", self.model.display()));
-        fit.history
-            .iter()
-            .try_for_each(|curve| output::print(format!("{} {:.6}\n", curve.metric, curve.values[rounds - 1])))
+        let Some(rows) = evaluation else { return Ok(()) };
+        // A threshold that was chosen after the fit changes the metrics of the predicted classes.
+        let probabilities = fit.model.probabilities(rows.features())?;
+        let predictions =
+            Predictions::from_probabilities(&probabilities, rows.labels(), rows.weights(), params.threads())?
+                .with_threshold(fit.model.threshold());
+        fit.history.iter().try_for_each(|curve| {
+            let metric: Metric = curve.metric.parse()?;
+            let value = if metric.needs_threshold() { predictions.score(metric) } else { curve.values[rounds - 1] };
+            output::print(format!("{} {value:.6}\n", curve.metric))
+        })
     }
 }
 
 /// Fits under a progress bar, and passes on the warnings.
-pub fn fit(params: &Params, data: &Dataset, evaluation: Option<&Dataset>) -> Result<Fit> {
+pub fn fit(params: &Params, data: &Dataset, evaluation: Option<&Dataset>, threshold: Option<f64>) -> Result<Fit> {
     let bar = output::progress("Training", params.n_estimators);
-    let mut trainer = Trainer::new(params).on_round(move |progress| {
+    let mut trainer = Trainer::new(params).threshold(threshold).on_round(move |progress| {
         let latest = |curve: &Curve| format!("{} {:.4}  ", curve.metric, curve.values[progress.rounds - 1]);
         bar.set_position(progress.rounds as u64);
         if !progress.history.is_empty() {

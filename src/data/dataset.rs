@@ -1,7 +1,7 @@
 //! Features with their labels, weights and names: what training takes.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::entries::Entries;
 use super::{Bins, CudaArray, Cuts, Matrix, Schema, SparseBins, check_shape};
@@ -61,6 +61,8 @@ pub struct Dataset<'a> {
     features: Features<'a>,
     labels: Cow<'a, [f32]>,
     weights: Option<Cow<'a, [f32]>>,
+    /// The weights scaled up, if they need that.
+    scaled: OnceLock<Option<Vec<f32>>>,
     schema: Schema,
     given_cuts: Option<Cuts>,
     binned: Mutex<Option<(usize, Binned)>>,
@@ -79,13 +81,15 @@ impl<'a> Dataset<'a> {
             features,
             labels,
             weights: None,
+            scaled: OnceLock::new(),
             schema: Schema::default(),
             given_cuts: None,
             binned: Mutex::default(),
         })
     }
 
-    /// Adds row weights. They scale gradients, the intercept, the cuts and the metrics.
+    /// Adds row weights. They scale gradients, the intercept, the cuts and the metrics. Where those above zero
+    /// average under 1, training scales them up to that.
     pub fn with_weights(self, weights: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
         let weights = weights.into();
         check_labels(&self.labels, Some(&weights))?;
@@ -94,7 +98,7 @@ impl<'a> Dataset<'a> {
             Data,
             "all weights are zero; at least one must be non-zero"
         );
-        Ok(Self { weights: Some(weights), binned: Mutex::default(), ..self })
+        Ok(Self { weights: Some(weights), scaled: OnceLock::new(), binned: Mutex::default(), ..self })
     }
 
     /// Adds names and categories.
@@ -122,6 +126,18 @@ impl<'a> Dataset<'a> {
     /// The weights, if any.
     pub fn weights(&self) -> Option<&[f32]> {
         self.weights.as_deref()
+    }
+
+    /// The weights that a fit uses. `min_child_weight` and `reg_lambda` count in rows, so against weights that add up to
+    /// 1 they would allow no split.
+    pub(crate) fn training_weights(&self) -> Option<&[f32]> {
+        let weights = self.weights()?;
+        let scaled = self.scaled.get_or_init(|| {
+            let counted = weights.iter().filter(|&&weight| weight > 0.0).count();
+            let mean = weights.iter().map(|&weight| f64::from(weight)).sum::<f64>() / counted as f64;
+            (mean < 1.0).then(|| weights.iter().map(|&weight| (f64::from(weight) / mean) as f32).collect())
+        });
+        Some(scaled.as_deref().unwrap_or(weights))
     }
 
     /// The names and categories.
@@ -171,7 +187,7 @@ impl<'a> Dataset<'a> {
         let (rows, columns) = (matrix.rows(), matrix.columns());
         let of_entries = |count: usize| 16 * (count + 2 * rows + columns) + 400 * columns.min(count);
         check_room(count.map_or(2 * (rows + 256) * (columns + 16), of_entries))?;
-        let (given, weights, schema) = (self.given_cuts.clone(), self.weights(), &self.schema);
+        let (given, weights, schema) = (self.given_cuts.clone(), self.training_weights(), &self.schema);
         let bins = if count.is_some() {
             let entries = Entries::of(matrix, threads)?;
             let cuts = given.unwrap_or_else(|| Cuts::of_entries(&entries, weights, schema, max_bin, threads));

@@ -166,6 +166,12 @@ impl<'a> Matrix<'a> {
         (FEW * found < count * self.columns).then(|| found * self.rows / count)
     }
 
+    /// Whether it is sparse, and an entry is missing.
+    pub(crate) fn stores_nan_sparsely(&self) -> bool {
+        let Layout::Sparse { values, .. } = &self.layout else { return false };
+        (0..values.len()).fold(false, |any, at| any | values.get(at).is_nan())
+    }
+
     /// Whether it is sparse, and has entries for at most one cell in eight.
     pub(crate) fn is_very_sparse(&self) -> bool {
         self.entries().is_some_and(|count| FEW * count < self.rows * self.columns)

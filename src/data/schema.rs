@@ -30,6 +30,28 @@ impl fmt::Display for Label {
     }
 }
 
+impl Label {
+    /// Which of two classes is the positive one when the user names none, given the rows of each. Of 0 and 1, -1 and 1,
+    /// or false and true it is 1 or true. Otherwise it is the rarer class, and in a tie the greater.
+    pub fn positive_of(classes: [&Self; 2], rows: [usize; 2]) -> usize {
+        let numbers = classes.map(|class| match class {
+            Self::Bool(value) => Some(f64::from(*value)),
+            Self::Integer(value) => Some(*value as f64),
+            Self::Float(value) => Some(*value),
+            Self::Text(text) if text.eq_ignore_ascii_case("true") => Some(1.0),
+            Self::Text(text) if text.eq_ignore_ascii_case("false") => Some(0.0),
+            Self::Text(text) => text.parse().ok(),
+        });
+        usize::from(match numbers {
+            [Some(0.0 | -1.0), Some(1.0)] => true,
+            [Some(1.0), Some(0.0 | -1.0)] => false,
+            _ if rows[0] != rows[1] => rows[1] < rows[0],
+            [Some(first), Some(second)] => second > first,
+            _ => classes[1].to_string() > classes[0].to_string(),
+        })
+    }
+}
+
 /// The names behind the numbers of a data set. A model keeps the schema that it was trained with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {

@@ -1,6 +1,7 @@
 //! The two engines, and the choice of an engine and a device for a fit.
 
 mod device;
+mod missing;
 mod native;
 pub mod xgboost;
 

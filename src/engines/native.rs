@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::backend::{self, Grower, Job, JobFeatures, gpu};
 use crate::data::Binned;
+use crate::loss::Calibration;
 use crate::model::{Document, Forest, XgboostTree};
 use crate::train::{Booster, RoundLoop, Setup, diverged, grow_tree};
 use crate::tree::{NodeLimits, Tree};
@@ -26,7 +27,8 @@ pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result
             }
         }
         Features::Cuda(array) => {
-            let find = || gpu::find_cuts(array, data.weights(), data.schema(), params.max_bin, params.threads());
+            let find =
+                || gpu::find_cuts(array, data.training_weights(), data.schema(), params.max_bin, params.threads());
             cuts = data.given_cuts().cloned().map_or_else(find, Ok)?;
             JobFeatures::Cuda(array, &cuts)
         }
@@ -34,7 +36,7 @@ pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result
     let job = Job {
         features,
         labels: data.labels(),
-        weights: data.weights(),
+        weights: data.training_weights(),
         loss: setup.loss,
         base_margin: crate::loss::base_margin(setup.base_score),
         rules: params.split_rules(),
@@ -44,8 +46,17 @@ pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result
         threads: params.threads().for_work(work(features, 63)),
     };
     let pool = if backend.device() == Device::Cpu { job.threads } else { Threads::ONE };
-    let grower = backend.grower(job)?;
-    rounds(Box::new(Native { setup, job, grower, pool, ahead: VecDeque::new(), trees: Vec::new(), best: None }))
+    let (grower, like_zero) = (backend.grower(job)?, super::missing::like_zero(setup, Some(features.cuts()))?);
+    rounds(Box::new(Native {
+        setup,
+        job,
+        grower,
+        like_zero,
+        pool,
+        ahead: VecDeque::new(),
+        trees: Vec::new(),
+        best: None,
+    }))
 }
 
 /// At most about how many nanoseconds a tree takes: it reads every cell once, and searches the bins of each node.
@@ -57,10 +68,12 @@ struct Native<'a> {
     setup: &'a Setup<'a>,
     job: Job<'a>,
     grower: Box<dyn Grower + 'a>,
+    /// The features whose missing values go the way of 0.
+    like_zero: Vec<bool>,
     /// The threads that a whole tree is grown inside.
     pool: Threads,
     /// Trees that are grown, but whose rounds the loop has not reached.
-    ahead: VecDeque<Tree>,
+    ahead: VecDeque<(Tree, Option<Calibration>)>,
     trees: Vec<XgboostTree>,
     best: Option<usize>,
 }
@@ -76,7 +89,8 @@ impl Native<'_> {
             let limits = NodeLimits::of_root(seed(1), cuts, features, params.colsample_bytree);
             let tree = grow_tree(&mut *self.grower, &self.job, seed(0), &limits)?;
             done += work(self.job.features, tree.len());
-            self.ahead.push_back(tree);
+            let margins = self.setup.calibrates(round).then(|| self.grower.margins()).transpose()?;
+            self.ahead.push_back((tree, margins.map(|margins| self.setup.calibration(&margins, self.job.weights))));
             if self.pool == Threads::ONE || done > WORK_AT_ONCE {
                 break;
             }
@@ -86,18 +100,19 @@ impl Native<'_> {
 }
 
 impl Booster for Native<'_> {
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
         let Setup { params, data, eval_sets, .. } = self.setup;
         let (cuts, features) = (self.job.features.cuts(), data.features().columns());
         if self.ahead.is_empty() {
             self.pool.enter(|| self.grow_ahead(round))?;
         }
-        let nodes = self.ahead.pop_front().unwrap_or_default();
+        let (nodes, calibration) = self.ahead.pop_front().unwrap_or_default();
         // With at most a million rounds, such leaves cannot add up to an infinite margin.
         if !nodes.values().all(|value| value.abs() <= 1e30) {
             return Err(diverged(round));
         }
-        let tree = XgboostTree::from_grown(round, &nodes, cuts, features, &self.job.rules);
+        let mut tree = XgboostTree::from_grown(round, &nodes, cuts, features, &self.job.rules);
+        tree.send_missing_with_zero(&self.like_zero);
         if !eval_sets.is_empty() {
             let forest = Forest::new(std::slice::from_ref(&tree), None, features)?;
             for (set, margins) in eval_sets.iter().zip(eval_margins) {
@@ -105,7 +120,7 @@ impl Booster for Native<'_> {
             }
         }
         self.trees.push(tree);
-        Ok(())
+        Ok(calibration)
     }
 
     fn mark_best(&mut self) -> Result<()> {

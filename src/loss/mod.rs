@@ -8,10 +8,12 @@
 //!
 //! [`Loss`] holds the parameters and the plain f64 maths of one row. [`Backend`](crate::Backend) runs it over arrays.
 
+mod calibration;
 mod reference;
 mod rows;
 pub(crate) mod vector;
 
+pub use calibration::Calibration;
 pub use reference::{Derivatives, sigmoid};
 pub use rows::{LossRows, MAX_WEIGHT};
 pub(crate) use rows::{check_labels, class_weights};
@@ -85,11 +87,20 @@ impl Loss {
         self.hessian
     }
 
+    /// Whether this is the plain logistic loss, whose margins are log-odds already.
+    pub(crate) fn is_logistic(&self) -> bool {
+        self.gamma == 0.0 && self.alpha == 1.0
+    }
+
     /// The constant margin of least loss.
     pub fn intercept(&self, labels: &[f32], weights: Option<&[f32]>) -> Result<f64> {
         check_labels(labels, weights)?;
-        let [negative, positive] = class_weights(labels, weights)?;
-        Ok(self.margin_for_logit((self.alpha * positive / negative).ln()))
+        Ok(self.intercept_for(class_weights(labels, weights)?))
+    }
+
+    /// The same from the total weight of each class.
+    pub(crate) fn intercept_for(&self, [negative, positive]: [f64; 2]) -> f64 {
+        self.margin_for_logit((self.alpha * positive / negative).ln())
     }
 
     /// The intercept as XGBoost's `base_score` under `binary:logistic`: a probability, kept 1e-6 from 0 and 1.

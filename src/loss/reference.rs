@@ -39,6 +39,12 @@ impl Loss {
         sigmoid(self.logit(margin))
     }
 
+    /// The log-odds of the true rate whose optimum is `margin`: both the focal term and the class weight are undone.
+    pub fn log_odds(&self, margin: f64) -> f64 {
+        let beyond = margin - margin.clamp(-700.0, 700.0);
+        self.logit(margin) + (self.gamma + 1.0) * beyond - self.alpha.ln()
+    }
+
     /// The logit of [`probability`](Self::probability): where the pulls of the two classes balance.
     pub(super) fn logit(&self, margin: f64) -> f64 {
         // The powers of the two pulls have the ratio exp(gamma * margin), and past 700 the rest is settled too.

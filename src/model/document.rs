@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{XgboostTree, ubjson};
+use crate::error::ensure;
+use crate::loss::{Calibration, base_margin, clamp_base_score, sigmoid};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +56,14 @@ impl GradientBooster {
         self.gbtree.as_deref().unwrap_or(self).model.as_ref()
     }
 
+    fn contents_mut(&mut self) -> Option<&mut Contents> {
+        self.gbtree.as_mut().map_or(&mut self.model, |nested| &mut nested.model).as_mut()
+    }
+
+    pub fn trees_mut(&mut self) -> &mut [XgboostTree] {
+        self.contents_mut().and_then(|contents| contents.trees.as_mut()).map(Arc::make_mut).unwrap_or_default()
+    }
+
     pub fn trees(&self) -> Option<&[XgboostTree]> {
         self.contents()?.trees.as_deref()
     }
@@ -91,9 +101,8 @@ impl Document {
 
     pub fn to_ubjson(&self) -> Vec<u8> {
         let mut rest = self.clone();
-        let booster = &mut rest.learner.gradient_booster;
-        let contents = booster.gbtree.as_mut().map_or(&mut booster.model, |nested| &mut nested.model);
-        let trees = contents.as_mut().and_then(|contents| contents.trees.as_mut()).map(std::mem::take);
+        let contents = rest.learner.gradient_booster.contents_mut();
+        let trees = contents.and_then(|contents| contents.trees.as_mut()).map(std::mem::take);
         ubjson::to_vec(&json!(rest), &trees.unwrap_or_default())
     }
 
@@ -115,6 +124,52 @@ impl Document {
             objective: json!({"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}),
         };
         Self { learner, version: [3, 2, 0] }
+    }
+
+    /// Folds a calibration into the leaves, and into the base score that they were grown from.
+    pub fn calibrate(&mut self, mut base_score: f32, calibration: Calibration) {
+        if calibration != Calibration::IDENTITY {
+            let start = calibration.apply(base_margin(base_score));
+            base_score = clamp_base_score(sigmoid(start.into()));
+            // A base score is an f32 from 1e-6 to 1 - 1e-6. The first tree, or the bias, takes what that cannot hold.
+            let (booster, slope) = (&mut self.learner.gradient_booster, calibration.slope);
+            let first_weight = booster.tree_weights().and_then(<[f32]>::first).map_or(1.0, |weight| *weight);
+            let mut rest = f64::from((start - base_margin(base_score)) / first_weight);
+            booster.trees_mut().iter_mut().for_each(|tree| tree.transform(slope, std::mem::take(&mut rest)));
+            for weight in booster.contents_mut().into_iter().flat_map(|model| &mut model.weights).flatten().rev() {
+                *weight = (slope * f64::from(*weight) + std::mem::take(&mut rest)) as f32;
+            }
+        }
+        // Without brackets: XGBoost 2.1 silently misreads the bracketed form of later versions.
+        self.learner.learner_model_param.insert("base_score".into(), format!("{base_score:E}"));
+    }
+
+    /// Gives the trees XGBoost's category container, if there is one.
+    pub fn set_categories(&mut self, container: Option<Value>) {
+        if let (Some(container), Some(Contents { trees: Some(_), rest, .. })) =
+            (container, self.learner.gradient_booster.contents_mut())
+        {
+            rest.insert("cats".into(), container);
+        }
+    }
+
+    /// Holds the counts that the file declares against what it has. XGBoost reserves memory by them unchecked.
+    pub fn check_counts(&self, features: usize) -> Result<()> {
+        let Some(Contents { trees: Some(trees), rest, .. }) = self.learner.gradient_booster.contents() else {
+            return Ok(());
+        };
+        let part = |name| rest.get(name).unwrap_or(&Value::Null);
+        let declared = |name| part("gbtree_model_param")[name].as_str().and_then(|text| text.parse::<usize>().ok());
+        let (groups, rounds) = (part("tree_info").as_array(), part("iteration_indptr").as_array());
+        let is_whole = declared("num_trees") == Some(trees.len())
+            && declared("num_parallel_tree").is_some_and(|count| count <= trees.len().max(1))
+            && groups.is_some_and(|groups| groups.len() == trees.len() && groups.iter().all(|group| group == 0))
+            && rounds.into_iter().flatten().all(|end| end.as_u64().is_some_and(|end| end <= trees.len() as u64));
+        ensure!(is_whole, DamagedModel, "it declares other trees than the {} that it has", trees.len());
+        let wrong = (0..).zip(trees.iter()).find(|(id, tree)| !tree.declares_its_size(*id, features));
+        wrong.map_or(Ok(()), |(id, _)| {
+            Err(Error::DamagedModel(format!("tree {id} declares a count or an index out of range")))
+        })
     }
 
     /// One of the numbers that XGBoost writes as text, in brackets or not.

@@ -1,6 +1,8 @@
 //! Trained models: XGBoost's format with our attributes, and prediction from it.
 
+mod attributes;
 mod binned;
+mod categories;
 mod document;
 mod forest;
 mod linear;
@@ -13,35 +15,21 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use attributes::{Attributes, FORMAT_VERSION};
 pub(crate) use document::Document;
 pub use forest::Forest;
 use forest::Node;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 pub use xgboost_tree::XgboostTree;
 
 use crate::data::FileLayout;
 use crate::error::ensure;
+use crate::loss::Calibration;
 use crate::{Error, Loss, Matrix, Result, Schema, Threads};
 
 /// The largest model file.
 pub const MAX_MODEL_BYTES: u64 = 4 << 30;
-
-/// The XGBoost attribute that holds [`Attributes`] as JSON.
-const ATTRIBUTE: &str = "focalboost";
-/// The version of [`Attributes`].
-const FORMAT_VERSION: u32 = 1;
-
-/// What XGBoost's format has no place for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Attributes {
-    format_version: u32,
-    focal_gamma: f64,
-    imbalance_alpha: f64,
-    schema: Schema,
-    threshold: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    file_layout: Option<FileLayout>,
-}
 
 #[derive(Clone, Debug)]
 enum Predictor {
@@ -79,11 +67,18 @@ pub struct Model {
 }
 
 impl Model {
-    pub(crate) fn from_training(mut document: Document, loss: Loss, base_score: f32, schema: Schema) -> Result<Self> {
+    /// The model of an engine's trees, which started from `base_score`.
+    pub(crate) fn from_training(
+        mut document: Document,
+        loss: Loss,
+        base_score: f32,
+        calibration: Option<Calibration>,
+        schema: Schema,
+    ) -> Result<Self> {
         let features: usize = document.number("num_feature")?;
+        document.calibrate(base_score, calibration.unwrap_or(Calibration::IDENTITY));
+        document.set_categories(categories::container(&schema, features));
         let learner = &mut document.learner;
-        // Without brackets: XGBoost 2.1 silently misreads the bracketed form of later versions.
-        learner.learner_model_param.insert("base_score".into(), format!("{base_score:E}"));
         learner.gradient_booster.nest_dropout();
         // XGBoost's Python package refuses data with other names than these, and data whose names repeat or hold []<.
         let distinct =
@@ -102,6 +97,8 @@ impl Model {
                 schema,
                 threshold: None,
                 file_layout: None,
+                calibration,
+                params: Map::new(),
             },
         )
     }
@@ -121,7 +118,10 @@ impl Model {
             (_, Some(weights)) => Predictor::Linear(linear::Linear::new(weights, features)?),
             _ => return Err(Error::DamagedModel("it has neither trees nor weights".into())),
         };
+        document.check_counts(features)?;
         let loss = Loss::new(attributes.focal_gamma, attributes.imbalance_alpha).map_err(damaged)?;
+        let is_rising = attributes.calibration.is_none_or(|calibration| calibration.slope > 0.0);
+        ensure!(is_rising, DamagedModel, "the slope of its calibration is not positive");
         let base_margin = crate::loss::base_margin(crate::loss::clamp_base_score(base_score.into()));
         let threshold = attributes.threshold;
         let mut model = Self { document, attributes, loss, base_margin, features, predictor, threads: Threads::all() };
@@ -132,22 +132,8 @@ impl Model {
     /// Reads what [`to_json`](Self::to_json) or [`to_ubjson`](Self::to_ubjson) wrote, also after XGBoost has loaded
     /// and saved it again.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            format_version: u32,
-        }
         let document = Document::parse(json)?;
-        let Some(text) = document.learner.attributes.get(ATTRIBUTE) else {
-            return Err(Error::DamagedModel(format!("it lacks the {ATTRIBUTE:?} attribute that names its loss")));
-        };
-        let damaged = |error| Error::DamagedModel(format!("its {ATTRIBUTE:?} attribute cannot be read: {error}"));
-        let version = serde_json::from_str::<Version>(text).map_err(damaged)?.format_version;
-        ensure!(
-            version <= FORMAT_VERSION,
-            Data,
-            "the model has format version {version}, which needs a newer focalboost"
-        );
-        let attributes = serde_json::from_str(text).map_err(damaged)?;
+        let attributes = Attributes::read(&document)?;
         Self::new(document, attributes)
     }
 
@@ -182,9 +168,31 @@ impl Model {
         crate::files::write_atomically(path.as_ref(), &json)
     }
 
-    /// The loss that it was trained on, with `scale_pos_weight` in its alpha.
+    /// The loss whose [`probability`](Loss::probability) reads its margins. That is the logistic loss, except in a file of
+    /// format 1, where it is the training loss.
     pub fn loss(&self) -> Loss {
+        if self.attributes.format_version == 1 { self.loss } else { Loss::LOGISTIC }
+    }
+
+    /// The loss that it was trained on, with `scale_pos_weight` in its alpha.
+    pub fn training_loss(&self) -> Loss {
         self.loss
+    }
+
+    /// What was folded into its leaves to make its margins log-odds; none if they are as the loss left them.
+    pub fn calibration(&self) -> Option<Calibration> {
+        self.attributes.calibration
+    }
+
+    /// The parameters of its fit by name, apart from those about the machine. A file of format 1 has none.
+    pub fn params(&self) -> &Map<String, Value> {
+        &self.attributes.params
+    }
+
+    /// Adds to the stored parameters.
+    pub fn add_params(&mut self, params: Map<String, Value>) {
+        self.attributes.params.extend(params);
+        self.attributes.write(&mut self.document);
     }
 
     /// Its feature names, categories and classes.
@@ -220,13 +228,18 @@ impl Model {
         self.attributes.threshold
     }
 
-    /// Stores or removes the threshold.
+    /// The threshold of a model that was given none.
+    pub fn default_threshold(&self) -> Option<f64> {
+        default_threshold(self.loss, self.calibration().is_some())
+    }
+
+    /// Stores a threshold, or goes back to [the default](Self::default_threshold).
     pub fn set_threshold(&mut self, threshold: Option<f64>) -> Result<()> {
         if let Some(threshold) = threshold {
             ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
         }
-        self.attributes.threshold = threshold;
-        self.store_attributes();
+        self.attributes.threshold = threshold.or(self.default_threshold());
+        self.attributes.write(&mut self.document);
         Ok(())
     }
 
@@ -238,12 +251,7 @@ impl Model {
     /// Stores the layout of the training file.
     pub fn set_file_layout(&mut self, layout: FileLayout) {
         self.attributes.file_layout = Some(layout);
-        self.store_attributes();
-    }
-
-    fn store_attributes(&mut self) {
-        let text = serde_json::to_string(&self.attributes).expect("every key is a string or an integer");
-        self.document.learner.attributes.insert(ATTRIBUTE.into(), text);
+        self.attributes.write(&mut self.document);
     }
 
     /// Whether a row of this probability is predicted positive: from the stored threshold on, or else above one half.
@@ -314,6 +322,12 @@ impl Model {
 fn check_columns(columns: usize, expected: usize) -> Result<()> {
     ensure!(columns == expected, Data, "there are {columns} features, but the model was trained on {expected}");
     Ok(())
+}
+
+/// Calibration takes the class weight out of the probabilities, so the threshold carries it: a missed positive costs
+/// alpha false alarms.
+pub(crate) fn default_threshold(loss: Loss, is_calibrated: bool) -> Option<f64> {
+    (is_calibrated && loss.imbalance_alpha() != 1.0).then(|| 1.0 / (1.0 + loss.imbalance_alpha()))
 }
 
 /// Whether a probability is predicted positive: from the threshold on, or without one, above one half.

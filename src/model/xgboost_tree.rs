@@ -101,6 +101,44 @@ impl XgboostTree {
         tree
     }
 
+    /// Multiplies the value of every node by `slope`, and adds `shift`.
+    pub(super) fn transform(&mut self, slope: f64, shift: f64) {
+        let leaves = self.split_conditions.iter_mut().zip(&self.left_children).filter(|(_, left)| **left < 0);
+        for value in leaves.map(|(value, _)| value).chain(&mut self.base_weights) {
+            *value = finite(slope * f64::from(*value) + shift);
+        }
+    }
+
+    /// Sends missing values the way of 0 at the splits on the marked features. XGBoost takes the absent cells of a
+    /// sparse matrix for missing, where we take them for 0.
+    pub(crate) fn send_missing_with_zero(&mut self, features: &[bool]) {
+        let is_marked = |at: usize| self.left_children[at] >= 0 && features[self.split_indices[at] as usize];
+        for at in (0..self.left_children.len()).filter(|&at| is_marked(at)) {
+            self.default_left[at] = (0.0 < self.split_conditions[at]).into();
+        }
+        for (set, &at) in self.categories_nodes.iter().enumerate().filter(|(_, at)| is_marked(**at as usize)) {
+            let right =
+                &self.categories[self.categories_segments[set] as usize..][..self.categories_sizes[set] as usize];
+            self.default_left[at as usize] = (!right.contains(&0)).into();
+        }
+    }
+
+    /// Whether the counts that it states, and the indices that prediction does not follow, are in range.
+    pub(super) fn declares_its_size(&self, id: usize, features: usize) -> bool {
+        let count = self.left_children.len();
+        let is_within = |name: &str, most: usize| {
+            self.tree_param[name]
+                .as_str()
+                .and_then(|text| text.parse().ok())
+                .is_some_and(|stated: usize| stated <= most)
+        };
+        self.id == id
+            && is_within("num_feature", features)
+            && is_within("num_deleted", count)
+            && is_within("size_leaf_vector", 1)
+            && self.categories.iter().all(|&category| category < 1 << 24)
+    }
+
     /// The indices of the nodes that split, from the root down. Pruning can leave others that nothing reaches.
     pub(super) fn branches(&self) -> Vec<usize> {
         let (mut open, mut branches) = (vec![0], Vec::new());

@@ -63,7 +63,7 @@ fn check_present(labels: &Words, place: &dyn Fn(usize) -> String) -> Result<()> 
 }
 
 impl Classes {
-    /// The classes of a training file: the positive is the one that is `given`, or else the rarer of two.
+    /// The classes of a training file: the positive is the one that is `given`, or else as [`Label::positive_of`] says.
     pub fn new(labels: &Words, given: &[String], place: &dyn Fn(usize) -> String) -> Result<Self> {
         check_present(labels, place)?;
         let mut values: BTreeMap<String, Value> = BTreeMap::new();
@@ -77,7 +77,7 @@ impl Classes {
         let given: Vec<String> = given.iter().map(|text| cell::clean(text)).collect();
         let keys: Vec<String> = given.iter().map(|word| cell::key(word)).collect();
         let positive = match (keys.iter().find(|key| !values.contains_key(*key)), &given[..]) {
-            (_, []) => Positive::Values(vec![rarer(&values, labels, place)?]),
+            (_, []) => Positive::Values(vec![positive_of(&values, labels, place)?]),
             (None, _) => Positive::Values(keys),
             (Some(absent), _) => Positive::comparison(absent).filter(|_| given.len() == 1).ok_or_else(|| {
                 Error::Data(format!("no row has the label {absent:?}; the labels are {}", spellings(&values)))
@@ -126,9 +126,9 @@ impl Classes {
     }
 }
 
-/// The key of the rarer of two values; of equals, the later, as 1 follows 0 and yes follows no.
-fn rarer(values: &BTreeMap<String, Value>, labels: &Words, place: &dyn Fn(usize) -> String) -> Result<String> {
-    let (key, value) = values.iter().rev().min_by_key(|(_, value)| value.rows).expect("there are values");
+/// The key of the positive one of two values.
+fn positive_of(values: &BTreeMap<String, Value>, labels: &Words, place: &dyn Fn(usize) -> String) -> Result<String> {
+    let value = values.values().rev().min_by_key(|value| value.rows).expect("there are values");
     ensure!(
         values.len() == 2,
         Data,
@@ -137,5 +137,9 @@ fn rarer(values: &BTreeMap<String, Value>, labels: &Words, place: &dyn Fn(usize)
         cell::list(values.values().map(|value| value.spelling.1)),
         place(labels.first(|word| word == value.spelling.1).map_or(0, |(row, _)| row))
     );
-    Ok(key.clone())
+    let both: Vec<_> = values.iter().collect();
+    let class = |at: usize| {
+        cell::numeric_label(both[at].1.spelling.1).unwrap_or_else(|| Label::Text(both[at].1.spelling.1.into()))
+    };
+    Ok(both[Label::positive_of([&class(0), &class(1)], [0, 1].map(|at| both[at].1.rows))].0.clone())
 }

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Setup;
 use crate::error::ensure;
+use crate::loss::{Calibration, class_weights};
 use crate::metrics::{Metric, Predictions};
-use crate::{Dataset, Result};
+use crate::{Dataset, Loss, Params, Result};
 
 /// One metric on one evaluation set, round by round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,12 +19,48 @@ pub struct Curve {
     pub values: Vec<f64>,
 }
 
-type Score<'a> = Box<dyn FnMut(usize, &Predictions) -> Result<f64> + 'a>;
+type OwnScore<'a> = Box<dyn FnMut(usize, &Predictions) -> Result<f64> + 'a>;
+
+pub(super) enum Score<'a> {
+    BuiltIn(Metric),
+    Own(OwnScore<'a>),
+}
 
 pub(super) struct Scorer<'a> {
     pub name: String,
     pub higher_is_better: bool,
     pub score: Score<'a>,
+}
+
+impl Scorer<'_> {
+    pub fn built_in(name: &str) -> Result<Self> {
+        let metric: Metric = name.parse()?;
+        Ok(Self { name: name.into(), higher_is_better: metric.higher_is_better(), score: Score::BuiltIn(metric) })
+    }
+
+    /// Whether the metric says nothing yet: it is at 0, or it scores classes and every row is given the same one.
+    fn is_stuck(&self, value: f64, predictions: &Predictions) -> bool {
+        let has_one_class = || {
+            let counts = predictions.confusion();
+            (counts.true_positives + counts.false_positives).min(counts.true_negatives + counts.false_negatives) == 0.0
+        };
+        (self.higher_is_better && value == 0.0)
+            || matches!(self.score, Score::BuiltIn(metric) if metric.needs_threshold() && has_one_class())
+    }
+}
+
+/// The metrics of `eval_metric`, or if the caller has none of its own either, the default ones.
+pub(super) fn built_in<'a>(params: &Params, watched: Option<&Dataset>, has_no_own: bool) -> Result<Vec<Scorer<'a>>> {
+    if !(params.eval_metric.is_empty() && has_no_own) {
+        return params.eval_metric.iter().map(|name| Scorer::built_in(name)).collect();
+    }
+    // Under a class weight the training loss of new rows turns up after a few rounds, long before the model is at its
+    // best. The log loss does too, if later. Average precision needs both classes.
+    let is_weighted = params.loss()?.imbalance_alpha() != 1.0;
+    let can_rank = watched.is_some_and(|set| class_weights(set.labels(), set.weights()).is_ok());
+    let ranks = params.early_stopping_rounds.is_some() && is_weighted && can_rank;
+    let names = [Metric::Loss].into_iter().chain(ranks.then_some(Metric::AveragePrecision));
+    names.map(|metric| Scorer::built_in(&metric.to_string())).collect()
 }
 
 /// What early stopping makes of a round.
@@ -35,60 +72,63 @@ pub(super) enum Verdict {
 
 pub(super) struct Evaluation<'a, 'b> {
     setup: &'a Setup<'a>,
-    built_in: Vec<Metric>,
-    own: &'a mut [Scorer<'b>],
+    scorers: Vec<&'a mut Scorer<'b>>,
     /// Each set's margins, which the engine keeps up to date.
     pub margins: Vec<Vec<f32>>,
-    /// For each set, a curve for each metric: the built-in ones, then the caller's own.
+    /// For each set, a curve for each scorer.
     pub history: Vec<Curve>,
     /// The best round, and its metric with the sign that makes more better.
     best: Option<(usize, f64)>,
 }
 
 impl<'a, 'b> Evaluation<'a, 'b> {
-    pub fn new(setup: &'a Setup<'a>, sets: &[(String, &Dataset)], own: &'a mut [Scorer<'b>]) -> Result<Self> {
+    pub fn new(setup: &'a Setup<'a>, sets: &[(String, &Dataset)], scorers: Vec<&'a mut Scorer<'b>>) -> Result<Self> {
         let Setup { params, data: training, .. } = setup;
         let is_watched = params.early_stopping_rounds.is_none() || !sets.is_empty();
         ensure!(is_watched, Parameter, "early_stopping_rounds needs an eval_set to watch; no row is held out unasked");
         sets.iter().try_for_each(|(name, set)| check_like(name, set, training))?;
-        let fallback = (params.eval_metric.is_empty() && own.is_empty()).then(|| Metric::Loss.to_string());
-        let names = params.eval_metric.iter().chain(&fallback);
-        let built_in = names.clone().map(|name| name.parse()).collect::<Result<_>>()?;
-        let names = names.chain(own.iter().map(|scorer| &scorer.name));
+        let names = scorers.iter().map(|scorer| &scorer.name);
         let curve = |set: &str, metric: &str| Curve { set: set.into(), metric: metric.into(), values: vec![] };
         let history = sets.iter().flat_map(|(set, _)| names.clone().map(move |name| curve(set, name))).collect();
         let start = crate::loss::base_margin(setup.base_score);
         let margins = sets.iter().map(|(_, set)| vec![start; set.labels().len()]).collect();
-        Ok(Self { setup, built_in, own, margins, history, best: None })
+        Ok(Self { setup, scorers, margins, history, best: None })
     }
 
     /// Adds this round's point to every curve, and judges the last of them.
-    pub fn score(&mut self, round: usize) -> Result<Verdict> {
-        let Setup { params, eval_sets, loss, .. } = *self.setup;
-        for (index, curves) in self.history.chunks_mut(self.built_in.len() + self.own.len()).enumerate() {
-            let (margins, set) = (&self.margins[index], eval_sets[index]);
-            let predictions = Predictions::from_margins(margins, set.labels(), set.weights(), loss, params.threads())?;
-            let built_in = self.built_in.iter().map(|&metric| Ok(predictions.score(metric)));
-            let scores = built_in.chain(self.own.iter_mut().map(|scorer| (scorer.score)(index, &predictions)));
-            for (curve, score) in curves.iter_mut().zip(scores) {
-                curve.values.push(score?);
+    pub fn score(&mut self, round: usize, calibration: Calibration) -> Result<Verdict> {
+        let (&Setup { params, eval_sets, loss, threshold, .. }, mut is_stuck) = (self.setup, false);
+        for (index, curves) in self.history.chunks_mut(self.scorers.len()).enumerate() {
+            let (margins, set, threads) = (&self.margins[index], eval_sets[index], params.threads());
+            let probabilities;
+            let mut predictions = Predictions::from_margins(margins, set.labels(), set.weights(), loss, threads)?;
+            if self.setup.watches_probabilities {
+                let log_odds: Vec<f32> = margins.iter().map(|&margin| calibration.apply(margin)).collect();
+                probabilities = Loss::LOGISTIC.probabilities(&log_odds, threads)?;
+                predictions = predictions.with_known_probabilities(&probabilities).with_threshold(threshold);
+            }
+            for (curve, scorer) in curves.iter_mut().zip(&mut self.scorers) {
+                let value = match &mut scorer.score {
+                    Score::BuiltIn(metric) => predictions.score(*metric),
+                    Score::Own(score) => score(index, &predictions)?,
+                };
+                curve.values.push(value);
+                is_stuck = scorer.is_stuck(value, &predictions);
             }
         }
-        let (Some(patience), Some(Curve { set, metric, values })) = (params.early_stopping_rounds, self.history.last())
+        let (Some(patience), Some(Curve { set, metric, values }), Some(scorer)) =
+            (params.early_stopping_rounds, self.history.last(), self.scorers.last())
         else {
             return Ok(Verdict::GoOn);
         };
-        let higher_is_better = match self.own.last() {
-            Some(scorer) => scorer.higher_is_better,
-            None => self.built_in.last().is_some_and(|metric| metric.higher_is_better()),
-        };
-        let score = if higher_is_better { values[round] } else { -values[round] };
+        let score = if scorer.higher_is_better { values[round] } else { -values[round] };
         ensure!(
             !score.is_nan(),
             Data,
             "early stopping cannot watch {metric} on {set}: it is NaN. Does that set hold both classes?"
         );
-        Ok(match self.best.filter(|&(_, most)| score <= most) {
+        // Rounds on a plateau at the start do not count against the patience.
+        Ok(match self.best.filter(|&(_, most)| score < most || (score == most && !is_stuck)) {
             Some((best_round, _)) if round - best_round >= patience => Verdict::Stop,
             Some(_) => Verdict::GoOn,
             None => {

@@ -5,20 +5,22 @@ mod levels;
 mod params;
 
 pub use evaluation::Curve;
-use evaluation::{Evaluation, Scorer, Verdict};
+use evaluation::{Evaluation, Score, Scorer, Verdict};
 pub(crate) use levels::grow_tree;
+pub use params::{CalibrationMethod, Engine, MAX_BIN, Params, SamplingMethod};
 pub(crate) use params::{DECLARED, InXgboost};
-pub use params::{Engine, MAX_BIN, Params, SamplingMethod};
 
-use crate::loss::class_weights;
-use crate::metrics::Predictions;
-use crate::model::Document;
-use crate::{Backend, Dataset, Device, Loss, Model, Result};
+use crate::error::ensure;
+use crate::loss::{Calibration, class_weights};
+use crate::metrics::{Metric, Predictions};
+use crate::model::{Document, default_threshold};
+use crate::{Backend, Dataset, Device, Features, Loss, Model, Result};
 
 /// What the round loop asks of an engine.
 pub(crate) trait Booster {
-    /// Adds one round's trees, and brings each evaluation set's margins up to date.
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()>;
+    /// Adds one round's trees, and brings each evaluation set's margins up to date. Where [`Setup::calibrates`] says
+    /// so, it returns the calibration of the model so far.
+    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>>;
     /// Notes that the model, as it is now, is the best so far.
     fn mark_best(&mut self) -> Result<()>;
     /// The model as it was last marked, or else as it is now.
@@ -38,6 +40,25 @@ pub(crate) struct Setup<'a> {
     pub eval_sets: &'a [&'a Dataset<'a>],
     pub loss: Loss,
     pub base_score: f32,
+    /// The weighted share of positives.
+    rate: f64,
+    /// The model's threshold.
+    threshold: Option<f64>,
+    /// Whether the probabilities of every round are needed, and not only those of the last.
+    watches_probabilities: bool,
+}
+
+impl Setup<'_> {
+    /// Whether the training margins must be calibrated after this round.
+    pub fn calibrates(&self, round: usize) -> bool {
+        let is_needed = self.params.calibration == CalibrationMethod::Auto && !self.loss.is_logistic();
+        is_needed && (self.watches_probabilities || round + 1 == self.params.n_estimators)
+    }
+
+    /// The calibration of the training rows' margins.
+    pub fn calibration(&self, margins: &[f32], weights: Option<&[f32]>) -> Calibration {
+        Calibration::fit(&self.loss, margins, weights, self.rate, self.params.threads())
+    }
 }
 
 /// The state of a fit after a round.
@@ -71,6 +92,7 @@ pub struct Trainer<'a> {
     pub(crate) params: &'a Params,
     eval_sets: Vec<(String, &'a Dataset<'a>)>,
     own_metrics: Vec<Scorer<'a>>,
+    threshold: Option<f64>,
     observer: Option<Observer<'a>>,
     pub(crate) backend: Option<Backend>,
 }
@@ -78,7 +100,7 @@ pub struct Trainer<'a> {
 impl<'a> Trainer<'a> {
     /// A trainer with no evaluation set.
     pub fn new(params: &'a Params) -> Self {
-        Self { params, eval_sets: Vec::new(), own_metrics: Vec::new(), observer: None, backend: None }
+        Self { params, eval_sets: Vec::new(), own_metrics: Vec::new(), threshold: None, observer: None, backend: None }
     }
 
     /// Adds rows to score after every round. They have the training data's columns and category indices.
@@ -94,7 +116,19 @@ impl<'a> Trainer<'a> {
         higher_is_better: bool,
         score: impl FnMut(usize, &Predictions) -> Result<f64> + 'a,
     ) -> Self {
-        self.own_metrics.push(Scorer { name: name.into(), higher_is_better, score: Box::new(score) });
+        self.own_metrics.push(Scorer { name: name.into(), higher_is_better, score: Score::Own(Box::new(score)) });
+        self
+    }
+
+    /// Adds a built-in metric at this place among those of [`metric`](Self::metric).
+    pub fn built_in_metric(mut self, name: &str) -> Result<Self> {
+        self.own_metrics.push(Scorer::built_in(name)?);
+        Ok(self)
+    }
+
+    /// Gives the model this threshold. Metrics of the predicted classes are logged at it.
+    pub fn threshold(mut self, threshold: Option<f64>) -> Self {
+        self.threshold = threshold;
         self
     }
 
@@ -113,20 +147,31 @@ impl<'a> Trainer<'a> {
     /// The round loop, with resolved parameters.
     pub(crate) fn run(&mut self, params: &Params, data: &Dataset, backend: &Backend, engine: RunEngine) -> Result<Fit> {
         let loss = params.loss()?;
+        let [negative, positive] = class_weights(data.labels(), data.training_weights())?;
         let base_score = match params.base_score {
-            Some(score) => {
-                class_weights(data.labels(), data.weights()).map(|_| crate::loss::clamp_base_score(score))?
-            }
-            None => loss.base_score(data.labels(), data.weights())?,
+            Some(score) => crate::loss::clamp_base_score(score),
+            None => crate::loss::clamp_base_score(crate::loss::sigmoid(loss.intercept_for([negative, positive]))),
         };
+        let is_calibrated = params.calibration == CalibrationMethod::Auto;
+        let threshold = self.threshold.or(default_threshold(loss, is_calibrated));
+        ensure!(threshold.is_none_or(|at| (0.0..=1.0).contains(&at)), Parameter, "threshold must be from 0 to 1");
         let sets: Vec<&Dataset> = self.eval_sets.iter().map(|(_, set)| *set).collect();
-        let setup = Setup { params, data, eval_sets: &sets, loss, base_score };
-        let mut evaluation = Evaluation::new(&setup, &self.eval_sets, &mut self.own_metrics)?;
+        let mut built_in = evaluation::built_in(params, sets.last().copied(), self.own_metrics.is_empty())?;
+        let scorers: Vec<&mut Scorer> = built_in.iter_mut().chain(&mut self.own_metrics).collect();
+        let only_the_loss = scorers.iter().all(|scorer| matches!(scorer.score, Score::BuiltIn(Metric::Loss)));
+        let watches_probabilities = !sets.is_empty() && (params.early_stopping_rounds.is_some() || !only_the_loss);
+        let rate = positive / (negative + positive);
+        let setup = Setup { params, data, eval_sets: &sets, loss, base_score, rate, threshold, watches_probabilities };
+        let (mut evaluation, mut kept) = (Evaluation::new(&setup, &self.eval_sets, scorers)?, Calibration::IDENTITY);
 
         let document = engine(&setup, &backend.clone().with_threads(params.threads()), &mut |mut booster| {
             for round in 0..params.n_estimators {
-                booster.boost(round, &mut evaluation.margins)?;
-                let verdict = evaluation.score(round)?;
+                let calibration = booster.boost(round, &mut evaluation.margins)?.unwrap_or(Calibration::IDENTITY);
+                ensure!((calibration.slope + calibration.intercept).is_finite(), Parameter, "{}", diverged(round));
+                let verdict = evaluation.score(round, calibration)?;
+                if evaluation.best_round().is_none_or(|best| best == round) {
+                    kept = calibration;
+                }
                 if let Some(observer) = &mut self.observer {
                     observer(Progress { rounds: round + 1, history: &evaluation.history })?;
                 }
@@ -139,13 +184,22 @@ impl<'a> Trainer<'a> {
             booster.finish()
         })?;
 
-        let mut model = Model::from_training(document, loss, base_score, data.schema().clone())?;
+        let calibration = is_calibrated.then_some(kept);
+        let mut model = Model::from_training(document, loss, base_score, calibration, data.schema().clone())?;
         model.set_threads(params.threads());
-        let warnings = if model.is_constant() { vec![why_no_split(&setup)] } else { Vec::new() };
+        model.set_threshold(threshold)?;
+        params.store_in(&mut model);
+        let mut warnings = if model.is_constant() { vec![why_no_split(&setup)] } else { Vec::new() };
+        if matches!(data.features(), Features::Host(matrix) if matrix.stores_nan_sparsely()) {
+            warnings.push(SPARSE_WITH_NAN.into());
+        }
         let (best_round, device) = (evaluation.best_round(), backend.device());
         Ok(Fit { model, best_round, history: evaluation.history, device, warnings })
     }
 }
+
+const SPARSE_WITH_NAN: &str = "the sparse matrix holds NaN, which plain XGBoost cannot tell from its absent cells. \
+    To serve this model there, give it dense rows";
 
 pub(crate) fn diverged(round: usize) -> crate::Error {
     let cure = "lower learning_rate, raise reg_lambda or min_child_weight, or set max_delta_step";
@@ -155,11 +209,11 @@ pub(crate) fn diverged(round: usize) -> crate::Error {
 fn why_no_split(setup: &Setup) -> String {
     let Setup { params, data, loss, .. } = setup;
     let margin = f64::from(crate::loss::base_margin(setup.base_score));
-    let [negative, positive] = class_weights(data.labels(), data.weights()).unwrap_or_default();
+    let [negative, positive] = class_weights(data.labels(), data.training_weights()).unwrap_or_default();
     let hess = negative * loss.row(margin, 0.0).hess + positive * loss.row(margin, 1.0).hess;
     let reason = if hess * params.subsample < 2.0 * params.min_child_weight {
         format!(
-            "the hessians of all rows add up to {hess:.3e}, and each child needs min_child_weight={}. Lower min_child_weight and reg_lambda, lower focal_gamma or raise the weights",
+            "the hessians of all rows add up to {hess:.3e}, and each child needs min_child_weight={}. Lower min_child_weight and reg_lambda, or lower focal_gamma",
             params.min_child_weight
         )
     } else {

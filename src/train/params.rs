@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::error::ensure;
 use crate::tree::{MAX_DEPTH, Sampling, SplitRules};
-use crate::{Device, Error, Hessian, Loss, Result, Threads};
+use crate::{Device, Error, Hessian, Loss, Model, Result, Threads};
 
 /// The most bins a feature has in the native engine.
 pub const MAX_BIN: usize = 4096;
@@ -32,6 +32,17 @@ pub enum SamplingMethod {
     Uniform,
     /// A row's chance grows with its gradient, and its gradient is scaled to stay unbiased.
     GradientBased,
+}
+
+/// What becomes of the margins when the trees are grown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CalibrationMethod {
+    /// They become the log-odds of the true rate, whatever the loss and the class weight.
+    #[default]
+    Auto,
+    /// They stay as the loss left them.
+    None,
 }
 
 /// What the XGBoost engine does with a parameter.
@@ -90,6 +101,8 @@ params! {
     imbalance_alpha: f64 = 1.0, Never;
     /// Which second derivative of the loss is used: safe or exact.
     hessian: Hessian = Hessian::Safe, Never;
+    /// auto makes the margins log-odds of the true rate; none leaves them as the loss left them.
+    calibration: CalibrationMethod = CalibrationMethod::Auto, Never;
     /// The number of boosting rounds.
     n_estimators: usize = 100, Never;
     /// The factor on every leaf value.
@@ -121,7 +134,7 @@ params! {
     /// Stop after this many rounds without progress in the last metric on the last evaluation set.
     early_stopping_rounds: Option<usize> = None, Never;
     /// What to measure on the evaluation sets, such as average_precision, roc_auc, logloss or f1. By default, the
-    /// training loss.
+    /// training loss, and when a weighted fit stops early, average_precision too.
     eval_metric: Vec<String> = Vec::new(), Never;
     /// Who grows the trees: native or xgboost.
     engine: Engine = Engine::Native, Never;
@@ -143,9 +156,15 @@ impl Params {
         let mut all = self.to_map();
         ensure!(all.contains_key(name), Parameter, "there is no parameter {name:?}");
         let problem = |error| Error::Parameter(format!("{name} cannot be {value}: {error}"));
-        let listed =
-            if name == "eval_metric" && value.is_string() { Value::Array(vec![value.clone()]) } else { value.clone() };
-        all.insert(name.into(), listed);
+        let taken = match (&value, value.as_f64()) {
+            (Value::String(_), _) if name == "eval_metric" => vec![value.clone()].into(),
+            // Search libraries hand out whole numbers as floats.
+            (_, Some(number)) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
+                (number as i64).into()
+            }
+            _ => value.clone(),
+        };
+        all.insert(name.into(), taken);
         *self = serde_json::from_value(all.into()).map_err(problem)?;
         Ok(())
     }
@@ -156,6 +175,26 @@ impl Params {
             Ok(Value::Object(all)) => all,
             _ => unreachable!("a struct with named fields is an object"),
         }
+    }
+
+    /// The parameters that a model was trained with. `device` and `n_jobs` are about a machine and are not stored, and a
+    /// file of format 1 holds only the loss; what is absent has its default.
+    pub fn of_model(model: &Model) -> Result<Self> {
+        let loss = model.training_loss();
+        let mut params =
+            Self { focal_gamma: loss.focal_gamma(), imbalance_alpha: loss.imbalance_alpha(), ..Self::default() };
+        let damaged = |error| Error::DamagedModel(format!("its parameters cannot be read: {error}"));
+        for (name, default) in params.to_map() {
+            if let Some(value) = model.params().get(&name).filter(|value| **value != default) {
+                params.set(&name, value.clone()).map_err(damaged)?;
+            }
+        }
+        Ok(params)
+    }
+
+    /// Stores them for [`of_model`](Self::of_model).
+    pub(super) fn store_in(&self, model: &mut Model) {
+        model.add_params(self.to_map().into_iter().filter(|(name, _)| name != "device" && name != "n_jobs").collect());
     }
 
     /// The parameters as they take effect, checked: with ours taken out of `xgboost_params`, and `gpu_hist` spelt out.

@@ -18,10 +18,12 @@ pub type OnRound<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 #[derive(Clone, Debug)]
 pub struct FoldFit {
     pub(super) rows: Vec<u32>,
+    /// As the loss left them.
     pub(super) margins: Vec<f32>,
     pub(super) probabilities: Vec<f32>,
     pub(super) held_out: Truth,
     pub(super) loss: Loss,
+    pub(super) default_threshold: Option<f64>,
     pub(super) importances: Vec<f64>,
     pub(super) history: Vec<Curve>,
     pub(super) device: Device,
@@ -59,14 +61,18 @@ impl Fold {
         }
         let mut fit = trainer.fit(&self.training)?;
         fit.model.set_threads(params.threads());
-        let (margins, loss) = (fit.model.margins(self.held_out.features())?, fit.model.loss());
-        let probabilities = loss.probabilities(&margins, params.threads())?;
+        let mut margins = fit.model.margins(self.held_out.features())?;
+        let probabilities = fit.model.loss().probabilities(&margins, params.threads())?;
+        if let Some(calibration) = fit.model.calibration() {
+            margins.iter_mut().for_each(|margin| *margin = calibration.undo(*margin));
+        }
         Ok(FoldFit {
             rows: self.rows.clone(),
             margins,
             probabilities,
             held_out: self.truth.clone(),
-            loss,
+            loss: fit.model.training_loss(),
+            default_threshold: fit.model.default_threshold(),
             importances: fit.model.importances(Importance::TotalGain),
             history: fit.history,
             device: fit.device,

@@ -12,7 +12,7 @@ use crate::{Device, Error, Loss, Result, Threads};
 /// How rows are predicted positive. As text: a probability, or a [`Goal`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ThresholdRule {
-    /// As [`is_positive`] says for this threshold.
+    /// As [`is_positive`] says for this threshold, or without one, for the models' default.
     Fixed(Option<f64>),
     /// From a threshold that is chosen for this goal.
     Chosen(Goal),
@@ -55,6 +55,7 @@ pub struct OutOfFold {
     weights: Option<Vec<f32>>,
     folds: Vec<Range<usize>>,
     loss: Loss,
+    default_threshold: Option<f64>,
     importances: Vec<f64>,
     histories: Vec<Vec<Curve>>,
     device: Device,
@@ -76,7 +77,7 @@ impl OutOfFold {
         self.importances.resize(fit.importances.len(), 0.0);
         self.importances.iter_mut().zip(fit.importances).for_each(|(sum, share)| *sum += share);
         self.histories.push(fit.history);
-        (self.loss, self.device) = (fit.loss, fit.device);
+        (self.loss, self.default_threshold, self.device) = (fit.loss, fit.default_threshold, fit.device);
         if self.warnings.is_empty() {
             self.warnings = fit.warnings;
         }
@@ -129,13 +130,13 @@ impl OutOfFold {
     pub fn decide(&self, rule: ThresholdRule) -> Result<Decision> {
         let all = self.predictions()?;
         let threshold = match rule {
-            ThresholdRule::Fixed(threshold) => threshold,
+            ThresholdRule::Fixed(given) => given.or(self.default_threshold),
             ThresholdRule::Chosen(goal) => all.choose_threshold(goal),
         };
         let mut predicted = Vec::with_capacity(self.rows.len());
         for fold in &self.folds {
             let own = match rule {
-                ThresholdRule::Fixed(threshold) => threshold,
+                ThresholdRule::Fixed(_) => threshold,
                 ThresholdRule::Chosen(goal) => {
                     let mut weights = self.weights.clone().unwrap_or_else(|| vec![1.0; self.rows.len()]);
                     if self.folds.len() > 1 {

@@ -19,6 +19,7 @@ fn fold(rows: Vec<u32>, probabilities: Vec<f32>, labels: Vec<f32>) -> FoldFit {
         probabilities,
         held_out: (labels, None).into(),
         loss: Loss::LOGISTIC,
+        default_threshold: None,
         importances: Vec::new(),
         history: Vec::new(),
         device: Device::Cpu,

@@ -54,7 +54,7 @@ fn limits(job: Job, round: u32) -> NodeLimits {
 pub fn grow(backend: &Backend, job: Job, trees: u32) -> (Vec<Tree>, Vec<f32>) {
     let mut grower = backend.grower(job).unwrap();
     let tree = |round| grow_tree(&mut *grower, &job, hash(9, round), &limits(job, round)).unwrap();
-    ((0..trees).map(tree).collect(), grower.margins().unwrap())
+    ((0..trees).map(tree).collect(), grower.margins().unwrap().into())
 }
 
 fn is_near(found: f64, expected: f64, relative: f64, absolute: f64) -> bool {
@@ -110,7 +110,7 @@ fn assert_like_the_reference(backend: &Backend, job: Job, trees: u32) -> Vec<Tre
         reference.add_tree(tree).unwrap();
     }
     assert!(20 * ties <= splits(&found).count(), "{ties} ties are too many to be chance");
-    assert!(margins == reference.margins().unwrap());
+    assert!(margins == *reference.margins().unwrap());
     found
 }
 
@@ -277,7 +277,13 @@ pub fn gives_the_same_bits_at_any_thread_count(backend: &Backend) {
 pub fn keeps_the_margins_of_its_model(backend: &Backend) {
     let table = Table::mixed(2000);
     let data = table.dataset(table.matrix());
-    let params = Params { n_estimators: 2, max_depth: 4, learning_rate: RULES.learning_rate, ..Params::default() };
+    let params = Params {
+        n_estimators: 2,
+        max_depth: 4,
+        learning_rate: RULES.learning_rate,
+        calibration: crate::CalibrationMethod::None,
+        ..Params::default()
+    };
     let model = Trainer::new(&params).backend(backend.clone()).fit(&data).unwrap().model;
     let predicted = model.margins(data.features()).unwrap();
     let binned = Binned::new(table.clone(), 256);
@@ -338,7 +344,10 @@ fn the_cpu_routes_rows_by_any_set_of_categories() {
             grower.search_level(level).and_then(|_| grower.apply_splits(level, splits)).unwrap();
             splits.iter().for_each(|&(node, split)| tree.split(node, split));
         }
-        grower.add_tree(&tree.with_leaves(|leaf| ([0.0; 2], leaf as f32))).and_then(|()| grower.margins()).unwrap()
+        grower
+            .add_tree(&tree.with_leaves(|leaf| ([0.0; 2], leaf as f32)))
+            .and_then(|()| grower.margins().map(Vec::from))
+            .unwrap()
     };
     let expected = margins(&Backend::reference());
     assert!((3..7).all(|leaf| expected.contains(&(leaf as f32 - 0.6))));

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use focalboost::data::Cuts;
 use focalboost::model::XgboostTree;
-use focalboost::{Backend, Engine, Model, Trainer};
+use focalboost::{Backend, CalibrationMethod, Engine, Model, Params, Trainer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,7 +54,10 @@ fn gamma_zero_is_the_built_in_logistic_and_alpha_is_scale_pos_weight() {
         for engine in ENGINES {
             let data =
                 rows.dataset().with_cuts(Cuts::from_thresholds(truth.cuts.clone(), &rows.schema).unwrap()).unwrap();
-            let ours = params(engine, json!({"focal_gamma": 0, "imbalance_alpha": alpha, "scale_pos_weight": scale}));
+            let ours = params(
+                engine,
+                json!({"focal_gamma": 0, "imbalance_alpha": alpha, "scale_pos_weight": scale, "calibration": if alpha > 1.0 { "none" } else { "auto" }}),
+            );
             let model = focalboost::train(&ours, &data).unwrap();
             assert_close(&model.margins(&rows.features()).unwrap(), &truth.margins, 2e-5, (engine, alpha, scale));
             assert_close(&model.probabilities(&rows.features()).unwrap(), &truth.probabilities, 1e-5, engine);
@@ -102,8 +105,8 @@ fn the_same_cuts_and_gradients_give_the_same_trees() {
         json!({"focal_gamma": 0.5, "imbalance_alpha": 3, "reg_alpha": 0.7, "gamma": 0.4, "max_depth": 8}),
         json!({"max_delta_step": 0.6, "reg_lambda": 4, "min_child_weight": 5, "learning_rate": 0.4}),
     ] {
-        let ours = params(Engine::Native, changes.clone());
-        let mut theirs = params(Engine::Xgboost, changes);
+        let [ours, mut theirs] =
+            ENGINES.map(|engine| Params { calibration: CalibrationMethod::None, ..params(engine, changes.clone()) });
         theirs.xgboost_params.insert("max_cat_to_onehot".into(), json!(1000));
         let theirs = focalboost::train(&theirs, &data).unwrap();
         for backend in [Backend::cpu(), Backend::reference()] {
@@ -118,7 +121,7 @@ fn the_same_cuts_and_gradients_give_the_same_trees() {
 }
 
 #[test]
-fn plain_xgboost_gives_our_margins_from_our_files() {
+fn plain_xgboost_gives_our_probabilities_from_our_files() {
     let rows = Rows::new(1500, 0.1, 0.2, 4).categorical(6, 4).categorical(8, 600);
     let numeric = Rows::new(1500, 0.1, 0.2, 4);
     let xgboost = |extra: Value| params(Engine::Xgboost, json!({"xgboost_params": extra}));
@@ -136,6 +139,12 @@ fn plain_xgboost_gives_our_margins_from_our_files() {
         for file in [model.to_json(), model.to_ubjson()] {
             let truth = ask(rows, json!({"model": file}));
             assert_close(&margins, &truth.margins, 1e-5, &params.xgboost_params);
+            assert_close(
+                &model.probabilities(&rows.features()).unwrap(),
+                &truth.probabilities,
+                1e-5,
+                &params.xgboost_params,
+            );
             for returned in truth.models.map(|file| Model::from_json(&file).unwrap()) {
                 assert_eq!(
                     (&returned.margins(&rows.features()).unwrap(), returned.schema()),

@@ -2,6 +2,7 @@
 
 mod against_xgboost;
 mod binning;
+mod calibration;
 mod models;
 mod params;
 mod rounds;

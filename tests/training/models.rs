@@ -1,7 +1,7 @@
 //! Saving, loading and predicting.
 
 use focalboost::model::{Importance, XgboostTree};
-use focalboost::{Engine, Label, Matrix, Model};
+use focalboost::{Engine, Label, Loss, Matrix, Model};
 use serde_json::{Value, json};
 
 use crate::{ENGINES, Rows, assert_fails, params};
@@ -24,7 +24,10 @@ fn a_saved_model_comes_back_whole() {
         assert_eq!(std::fs::read(folder.path().join(name)).unwrap(), contents);
         let loaded = Model::load(folder.path().join(name)).unwrap();
         assert_eq!(loaded.probabilities(&rows.features()).unwrap(), model.probabilities(&rows.features()).unwrap());
-        assert_eq!((loaded.schema(), loaded.loss(), loaded.threshold()), (&rows.schema, model.loss(), Some(0.25)));
+        assert_eq!(
+            (loaded.schema(), loaded.training_loss(), loaded.threshold()),
+            (&rows.schema, model.training_loss(), Some(0.25))
+        );
         assert_eq!(loaded.to_json(), model.to_json());
     }
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 3);
@@ -40,7 +43,9 @@ fn a_model_of_format_version_1_opens() {
     assert_eq!(model.schema().classes, [Label::Text("ok".into()), Label::Text("fraud".into())]);
     assert_eq!((model.schema().name(1), &model.schema().categories[&1][2]), ("shop".into(), &Label::Integer(30)));
     let rows = Matrix::row_major(vec![1.0, 2.0, 9.0, 2.0, 9.0, 0.0, f32::NAN, 2.0], 2).unwrap();
-    assert_eq!(model.margins(&rows.into()).unwrap(), [-0.5, 0.75, 0.25, -0.5]);
+    assert_eq!(model.margins(&rows.clone().into()).unwrap(), [-0.5, 0.75, 0.25, -0.5]);
+    let exact = Loss::default().probability(-0.5);
+    assert!((f64::from(model.probabilities(&rows.into()).unwrap()[0]) - exact).abs() < 1e-6);
 }
 
 #[test]
@@ -80,7 +85,7 @@ fn damaged_files_are_refused() {
     assert_fails(changed("attributes", json!({})), "damaged");
     assert_fails(changed("objective/name", json!("reg:squarederror")), "damaged");
     assert_fails(changed("learner_model_param/base_score", json!("7")), "damaged");
-    assert_fails(changed("attributes/focalboost", json!("{\"format_version\": 2}")), "newer focalboost");
+    assert_fails(changed("attributes/focalboost", json!("{\"format_version\": 3}")), "newer focalboost");
 }
 
 #[test]

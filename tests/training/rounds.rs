@@ -141,7 +141,7 @@ fn a_fit_with_no_split_says_why() {
             Trainer::new(&params(engine, changes)).fit(&rows.dataset()).unwrap().warnings.concat()
         };
         assert!(warnings(&rows, json!({"focal_gamma": 50})).contains("min_child_weight"));
-        assert!(warnings(&light, json!({})).contains("min_child_weight"));
+        assert!(warnings(&light, json!({})).is_empty());
         assert!(warnings(&constant, json!({})).contains("features vary"));
         assert_eq!(warnings(&rows, json!({})), "");
     }
@@ -190,10 +190,16 @@ fn early_stopping_keeps_the_best_round_and_logs_what_it_predicts() {
         let (curve, best) = (&fit.history[0].values, fit.best_round.unwrap());
         assert_eq!((curve.len(), fit.model.trees().len()), (best + 5, best + 1));
         assert!(curve.iter().all(|&value| value >= curve[best]));
-        let margins = fit.model.margins(&held.features()).unwrap();
-        let afterwards =
-            Predictions::from_margins(&margins, &held.labels, held.weights.as_deref(), fit.model.loss(), Threads::ONE)
-                .unwrap();
+        let (margins, calibration) = (fit.model.margins(&held.features()).unwrap(), fit.model.calibration().unwrap());
+        let margins: Vec<f32> = margins.into_iter().map(|margin| calibration.undo(margin)).collect();
+        let afterwards = Predictions::from_margins(
+            &margins,
+            &held.labels,
+            held.weights.as_deref(),
+            fit.model.training_loss(),
+            Threads::ONE,
+        )
+        .unwrap();
         assert!((afterwards.score(Metric::Loss) - curve[best]).abs() < 1e-6, "{engine:?}");
     }
 }

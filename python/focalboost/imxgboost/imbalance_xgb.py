@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from focalboost import _labels
+from focalboost import _cuda, _labels
 from focalboost._classifier import FocalBoostClassifier
 from focalboost._loss import Loss
 from focalboost._metrics import score
@@ -60,6 +60,8 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
             "early_stopping_rounds": self.early_stopping_rounds,
             "eval_metric": None if eval_set is None else self.eval_metric,
             "device": self.device,
+            "calibration": "none",
+            "pos_label": _sorted_classes(data_y)[1],
         }
         if self.booster != "gblinear":
             params["max_depth"] = self.max_depth
@@ -100,7 +102,7 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each class, with the distortion by `focal_gamma` undone."""
-        return self._fitted().predict_proba(X)
+        return _two_columns(Loss(self._fitted().focal_gamma).probability(self.predict(X)))
 
     def predict_sigmoid(self, data_x: Any, y: Any = None) -> Any:
         """The sigmoid of each margin. Under focal loss that is not a probability; `predict_proba` gives one."""
@@ -108,8 +110,7 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
 
     def predict_two_class(self, data_x: Any, y: Any = None) -> np.ndarray:
         """One less `predict_sigmoid`, and `predict_sigmoid`, as two columns."""
-        positive = self.predict_sigmoid(data_x)
-        return np.column_stack([1 - positive, positive])
+        return _two_columns(self.predict_sigmoid(data_x))
 
     def predict_determine(self, data_x: Any, y: Any = None) -> Any:
         """Each row's class."""
@@ -141,4 +142,13 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
         classes = getattr(self, "classes_", None)
         if classes is None and np.isin(y_true, [-1, 0, 1]).all():
             return np.asarray(y_true) == 1
-        return _labels.encode(y_true, classes)[0]
+        return _labels.encode(y_true, _sorted_classes(y_true) if classes is None else classes)[0]
+
+
+def _sorted_classes(y: Any) -> np.ndarray:
+    """Here the positive class is always the greater label."""
+    return np.sort(_labels.encode(y)[1])
+
+
+def _two_columns(positive: Any) -> Any:
+    return _cuda.two_columns(positive) if _cuda.is_cuda(positive) else np.column_stack([1 - positive, positive])

@@ -1,5 +1,7 @@
 //! Builds a tree on the CPU. In the search of a level, each pair of siblings and each tile or block of columns is one task.
 
+use std::borrow::Cow;
+
 use super::histogram::{BinRow, ColumnBlock, Columns, DefaultBin, Histogram, HistogramBuilder, Pool, TilePlan};
 use super::partition::Partition;
 use super::rows::RowSet;
@@ -256,9 +258,8 @@ impl Rows for CpuGrower<'_> {
         Ok(())
     }
 
-    #[cfg(test)]
-    fn margins(&mut self) -> Result<Vec<f32>> {
-        Ok(self.margins.to_vec())
+    fn margins(&mut self) -> Result<Cow<'_, [f32]>> {
+        Ok(self.margins[..].into())
     }
 }
 

@@ -3,6 +3,7 @@
 //! The host does not wait to learn how many nodes a level has. It sets aside room for twice the level above, and the
 //! kernels skip what stays empty. Only when that bound grows costly does it ask.
 
+use std::borrow::Cow;
 use std::thread::ThreadId;
 
 use super::catalog::{
@@ -168,14 +169,13 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
         self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })
     }
 
-    #[cfg(test)]
-    fn margins(&mut self) -> Result<Vec<f32>> {
+    fn margins(&mut self) -> Result<Cow<'_, [f32]>> {
         self.enter()?;
         let mut margins = vec![0.0; self.job.labels.len()];
         for rows in &self.memory.shards {
             self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
         }
-        Ok(margins)
+        Ok(margins.into())
     }
 }
 

@@ -127,6 +127,13 @@ pub(crate) fn find_cuts(
     holder([features])?.find_cuts(features, weights, schema, max_bin, threads)
 }
 
+/// Copies features from CUDA memory, as dense rows.
+pub(crate) fn download(features: &CudaArray) -> Result<Vec<f32>> {
+    let context = holder([features])?;
+    let cells = context.gather(features, None)?;
+    context.read(&cells, 0..cells.len())
+}
+
 /// Adds a forest's output for features in CUDA memory to margins on the host.
 pub(crate) fn add_margins(forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
     holder([features])?.add_margins(forest, features, margins)

@@ -1,5 +1,7 @@
 //! Trees at their plainest: every node's histogram from its own rows, searched by the rules in `tree` themselves.
 
+use std::borrow::Cow;
+
 use super::{gradient_pairs, histogram};
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::Bins;
@@ -52,9 +54,8 @@ impl Rows for PlainGrower<'_> {
         Ok(())
     }
 
-    #[cfg(test)]
-    fn margins(&mut self) -> Result<Vec<f32>> {
-        Ok(self.margins.clone())
+    fn margins(&mut self) -> Result<Cow<'_, [f32]>> {
+        Ok(self.margins[..].into())
     }
 }
 

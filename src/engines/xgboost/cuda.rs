@@ -128,7 +128,7 @@ impl Round {
                 .collect::<Result<_>>()?,
             margins: context.array(&vec![base_margin; rows])?,
             labels: context.array(data.labels())?,
-            weights: data.weights().map(|weights| context.array(weights)).transpose()?,
+            weights: data.training_weights().map(|weights| context.array(weights)).transpose()?,
             gradients: [context.zeros(rows)?, context.zeros(rows)?],
             context,
         })
@@ -146,6 +146,11 @@ impl Round {
             [&grad, &hess],
         )?;
         Ok([Interface::cuda(&grad)?, Interface::cuda(&hess)?])
+    }
+
+    /// Copies the margins to the host.
+    pub fn margins(&self) -> Result<Vec<f32>> {
+        self.context.read(&self.margins, 0..self.margins.len())
     }
 
     /// Adds one round's trees to the margins.

@@ -11,6 +11,8 @@ use handles::{DMatrix, Interface, Learner, Source};
 pub use library::{LIBRARY_VARIABLE, Library};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::missing;
+use crate::loss::Calibration;
 use crate::model::Document;
 use crate::train::{Booster, RoundLoop, Setup};
 use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
@@ -35,7 +37,7 @@ struct OnOwnThread<'a> {
 }
 
 impl Booster for OnOwnThread<'_> {
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
         self.thread.install(|| self.rounds.boost(round, eval_margins))
     }
 
@@ -72,6 +74,8 @@ struct Rounds<'a> {
     eval_sets: Vec<DMatrix>,
     /// The device memory, if it is ours, that `counted` or `place` refers to.
     _table: Option<cuda::Table>,
+    /// The features whose missing values go the way of 0.
+    like_zero: Vec<bool>,
     done: usize,
     best: Best,
 }
@@ -82,7 +86,7 @@ impl<'a> Rounds<'a> {
         let card = if let Device::Cuda(ordinal) = device { Some(cuda::enter(library, ordinal)?) } else { None };
         setup.eval_sets.iter().chain([&data]).try_for_each(|set| cuda::settle(set.features()))?;
         let (mut counted, mut table) = (None, None);
-        if let Some(weights) = data.weights().filter(|weights| weights.contains(&0.0)) {
+        if let Some(weights) = data.training_weights().filter(|weights| weights.contains(&0.0)) {
             let rows: Vec<u32> = (0..weights.len() as u32).filter(|&row| weights[row as usize] > 0.0).collect();
             counted = Some(match (data.features(), &card) {
                 (Features::Cuda(array), Some(card)) => {
@@ -103,14 +107,24 @@ impl<'a> Rounds<'a> {
             (features, _) => features,
         };
         let matrix = |set: &Dataset, features: &Features, max_bin| {
-            let source =
-                Source { features, schema, labels: set.labels(), weights: set.weights(), threads: params.threads() };
+            let source = Source {
+                features,
+                schema,
+                labels: set.labels(),
+                weights: set.training_weights(),
+                threads: params.threads(),
+            };
             DMatrix::new(library, &source, max_bin)
                 .map_err(|error| name_infinite(set.features(), data).unwrap_or(error))
         };
         let training = matrix(kept, features, settings::uses_bins(params).then_some(params.max_bin))?;
-        let eval_sets: Vec<DMatrix> =
-            setup.eval_sets.iter().map(|set| matrix(set, set.features(), None)).collect::<Result<_>>()?;
+        // XGBoost's own trees score the evaluation sets, and theirs are not yet the directions of the finished model.
+        let like_zero = missing::like_zero(setup, None)?;
+        let eval_set = |set: &&Dataset| {
+            let filled = missing::filled(set, &like_zero, params.threads())?;
+            matrix(set, filled.as_ref().unwrap_or(set.features()), None)
+        };
+        let eval_sets: Vec<DMatrix> = setup.eval_sets.iter().map(eval_set).collect::<Result<_>>()?;
         let settings = settings::settings(params, schema, data.features().columns(), setup.base_score, device)?;
         let mut learner = Learner::new(library, std::iter::once(&training).chain(&eval_sets), &settings)?;
         settings::check_config(&learner.config()?, params, device)?;
@@ -123,17 +137,28 @@ impl<'a> Rounds<'a> {
             let backend = backend.clone().with_threads(params.threads().for_work(rows / 32));
             Place::Host { backend, grad: vec![0.0; rows], hess: vec![0.0; rows] }
         };
-        Ok(Self { setup, counted, place, learner, training, eval_sets, _table: table, done: 0, best: Best::Last })
+        Ok(Self {
+            setup,
+            counted,
+            place,
+            learner,
+            training,
+            eval_sets,
+            _table: table,
+            like_zero,
+            done: 0,
+            best: Best::Last,
+        })
     }
 
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<()> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
         let (data, loss) = (self.counted.as_ref().unwrap_or(self.setup.data), &self.setup.loss);
         let diverged = |error| if let Error::Data(_) = error { crate::train::diverged(round) } else { error };
         match &mut self.place {
             Place::Host { backend, grad, hess } => {
                 let margins = self.learner.margins(&self.training, grad.len(), true)?;
                 backend
-                    .gradients(loss, LossRows::new(margins, data.labels(), data.weights())?, grad, hess)
+                    .gradients(loss, LossRows::new(margins, data.labels(), data.training_weights())?, grad, hess)
                     .map_err(diverged)?;
                 self.learner.boost(&self.training, round, [Interface::vector(grad)?, Interface::vector(hess)?])?;
             }
@@ -147,7 +172,12 @@ impl<'a> Rounds<'a> {
             let rows = margins.len();
             margins.copy_from_slice(self.learner.margins(set, rows, false)?);
         }
-        Ok(())
+        let calibration = |margins: &[f32]| Some(self.setup.calibration(margins, data.training_weights()));
+        Ok(match &self.place {
+            _ if !self.setup.calibrates(round) => None,
+            Place::Host { grad, .. } => calibration(self.learner.margins(&self.training, grad.len(), false)?),
+            Place::Cuda(rows) => calibration(&rows.margins()?),
+        })
     }
 
     fn mark_best(&mut self) -> Result<()> {
@@ -167,9 +197,12 @@ impl<'a> Rounds<'a> {
         };
         // XGBoost writes these words, which are not JSON, for numbers that are not finite.
         let holds = |word: &[u8]| json.windows(word.len()).any(|window| window == word);
-        Document::parse(&json).map_err(|error| {
+        let mut document = Document::parse(&json).map_err(|error| {
             if holds(b"NaN") || holds(b"Infinity") { crate::train::diverged(self.done - 1) } else { error }
-        })
+        })?;
+        let trees = document.learner.gradient_booster.trees_mut();
+        trees.iter_mut().for_each(|tree| tree.send_missing_with_zero(&self.like_zero));
+        Ok(document)
     }
 }
 
