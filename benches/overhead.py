@@ -14,6 +14,9 @@ from typing import Any
 
 import numpy as np
 import numpy_focal
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import xgboost
 from workloads import STANDARD, generate
 
@@ -56,6 +59,25 @@ def one_row(model: fb.FocalBoostClassifier) -> None:
         print(f"{predict.__name__:20}{1e6 * seconds(partial(predict, X[:1]), 2000, 9):8.2f}")
 
 
+def one_row_of_many_categories(count: int = 100_000) -> None:
+    codes = np.random.default_rng(0).permutation(3 * count) % count
+    names = [f"shop {code}" for code in range(count)]
+    x = pd.DataFrame({"shop": pd.Categorical.from_codes(codes, names), "amount": X[: len(codes), 0]})
+    model = fb.FocalBoostClassifier().fit(x, Y[: len(codes)])
+    plain = x[:1].astype({"shop": str})
+    rows = {
+        "pandas, categorical": x[:1],
+        "pandas, strings": plain,
+        "polars, Enum": pl.from_pandas(plain).cast({"shop": pl.Enum(names)}),
+        "polars, strings": pl.from_pandas(plain),
+        "pyarrow, dictionary": pa.table(x[:1]),
+        "pyarrow, strings": pa.table(plain),
+    }
+    print(f"\none row against {count} categories, us")
+    for name, row in rows.items():
+        print(f"{name:20}{1e6 * seconds(partial(model.predict_proba, row), 200, 9):8.2f}")
+
+
 def the_loss(margin: np.ndarray) -> None:
     """imbalance-xgboost's own objective is timed too, where that package is installed."""
     data = xgboost.QuantileDMatrix(X, Y)
@@ -93,6 +115,7 @@ def main() -> None:
     model = fb.FocalBoostClassifier().fit(X, Y)
     beside_rust(model, args.rust)
     one_row(model)
+    one_row_of_many_categories()
     the_loss(model.decision_function(X))
 
 

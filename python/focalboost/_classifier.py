@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 
 from focalboost import _core, _cuda, _labels
 from focalboost._arrays import optional_floats
-from focalboost._features import Columns
+from focalboost._features import Chosen, Columns
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
 from focalboost._params import also_on_the_class, core_params, own_params, stored_params
@@ -47,6 +47,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     base_score : The sigmoid of the starting margin. By default the start is the constant margin of least loss.
     threshold : The probability from which `predict` gives the positive class. By default it is
         1 / (1 + the weight of that class), which is one half without a weight.
+    categorical_features : Names or positions of columns to read as categories, even if they look like identifiers.
+    numeric_features : The same for columns to read as numbers, even if they look like codes, row numbers or dates.
+    decimal : "." or ",": the decimal mark of numbers that are text, where they do not show it.
     importance_type : What `feature_importances_` holds: "total_gain", "gain", "weight", "cover" or "total_cover".
     progress : Whether to show a progress bar on standard error.
 
@@ -57,12 +60,16 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     device_ : The device that trained the model.
     evals_result_ : For each evaluation set, each metric's value after each round.
     best_iteration_, best_score_ : Under early stopping, the round that the model ends at, from 0, and its metric.
+    ignored_features_ : The columns that were left out as dates or identifiers.
     n_features_in_, feature_names_in_, feature_importances_ : As everywhere in scikit-learn.
     """
 
     # A pickle of an earlier release lacks these.
     calibration = "auto"
     pos_label: Any = None
+    categorical_features: Chosen = None
+    numeric_features: Chosen = None
+    decimal: str | None = None
     _positive_first = False
 
     def __init__(
@@ -94,6 +101,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         base_score: float | None = None,
         tree_method: str = "hist",
         threshold: float | None = None,
+        categorical_features: Chosen = None,
+        numeric_features: Chosen = None,
+        decimal: str | None = None,
         importance_type: str = "total_gain",
         progress: bool = False,
         calibration: Literal["auto", "none"] = "auto",
@@ -125,6 +135,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self.base_score = base_score
         self.tree_method = tree_method
         self.threshold = threshold
+        self.categorical_features = categorical_features
+        self.numeric_features = numeric_features
+        self.decimal = decimal
         self.importance_type = importance_type
         self.progress = progress
         self.calibration = calibration
@@ -151,11 +164,15 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         last_set = [] if X_val is None else [(X_val, y_val, sample_weight_val)]
         params = core_params(self)
         self._check_threshold()
-        columns, table = Columns.of(X)
+        columns, table = Columns.of(X, self)
         labels, classes = _labels.encode(y, pos_label=self.pos_label)
         training = (table, labels, optional_floats(sample_weight, "sample_weight"))
         eval_sets = [
-            (columns.match(x), _labels.encode(truth, classes)[0], optional_floats(weight, "an eval_set's weights"))
+            (
+                columns.match(x, self.n_jobs),
+                _labels.encode(truth, classes)[0],
+                optional_floats(weight, "an eval_set's weights"),
+            )
             for x, truth, weight in _triples(eval_set, sample_weight_eval_set) + last_set
         ]
         metrics = scorers(self.eval_metric, eval_sets, stops_early=self.early_stopping_rounds is not None)
@@ -188,7 +205,13 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self._fitted().importances(self.importance_type)
+        importances = self._fitted().importances(self.importance_type)
+        return self._columns.spread(importances)
+
+    @property
+    def ignored_features_(self) -> list[str | int]:
+        self._fitted()
+        return self._columns.ignored_names
 
     @property
     def pos_label_(self) -> Any:
@@ -238,10 +261,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self._model, self._columns = model, columns
         self._positive_first = bool(classes[1] < classes[0])
         classes = np.sort(classes)
-        self._takes_arrays = not (columns.is_named or columns.categories)
-        self.classes_, self.n_features_in_ = classes, columns.count
+        self._takes_arrays = columns.are_floats and not columns.is_named
+        self.classes_, self.n_features_in_ = classes, columns.width
         if columns.is_named:
-            self.feature_names_in_ = np.array(columns.names, object)
+            self.feature_names_in_ = np.array(columns.input_names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self._fitted()
@@ -266,7 +289,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         model = self._fitted()
         result = model.predict_plain(x, output, self.n_jobs) if self._takes_arrays else None
         if result is None:
-            table = self._columns.match(x)
+            table = self._columns.match(x, self.n_jobs)
             if isinstance(table, _core.CudaArray):
                 return self._predict_on_gpu(model, x, table, output)
             result = model.predict(table, output, self.n_jobs)

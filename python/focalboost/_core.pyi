@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeAlias, final
 from numpy import ndarray
 
 # These aliases exist only here. Vectors are contiguous float32, unless they are indices.
-Table: TypeAlias = ndarray | list[ndarray] | tuple[ndarray, ndarray, ndarray, int] | CudaArray
+Table: TypeAlias = ndarray | Encoded | tuple[ndarray, ndarray, ndarray, int] | CudaArray
 Examples: TypeAlias = tuple[Table, ndarray, ndarray | None]
 Scorer: TypeAlias = str | tuple[str, bool, Callable[[int, ndarray], float]]
 OnRound: TypeAlias = Callable[[float | None], None]
@@ -19,6 +19,29 @@ class CudaArray:
     def __new__(
         cls, owner: object, pointer: int, is_f64: bool, shape: tuple[int, int], strides: tuple[int, int], stream: int
     ) -> CudaArray: ...
+
+@final
+class Column:
+    @staticmethod
+    def from_stream(source: object) -> Column: ...
+    @staticmethod
+    def from_numpy(bytes: ndarray, dtype: str, missing: ndarray | None) -> Column: ...
+    @staticmethod
+    def from_objects(objects: list[Any]) -> Column: ...
+    @staticmethod
+    def from_codes(codes: ndarray, categories: Column, is_ordered: bool) -> Column: ...
+    def fields(self) -> list[tuple[str, Column]]: ...
+
+@final
+class Encoded:
+    @property
+    def warnings(self) -> list[str]: ...
+
+@final
+class Encoder:
+    def __new__(cls, schema: str, features: int) -> Encoder: ...
+    def encode(self, columns: Sequence[Column], names: Sequence[str] | None, n_jobs: int | None) -> Encoded: ...
+    def warnings(self, array: Table, names: Sequence[str] | None) -> list[str]: ...
 
 @final
 class Loss:
@@ -106,6 +129,14 @@ def fit(
     to_store: tuple[float | None, dict[str, Any]],
     on_round: OnRound | None,
 ) -> Fit: ...
+def learn_frame(
+    columns: Sequence[Column],
+    names: Sequence[str] | None,
+    kinds: tuple[Sequence[int], Sequence[int]],
+    has_decimal_comma: bool | None,
+    n_jobs: int | None,
+) -> tuple[Encoded, str]: ...
+def learn_floats(array: Table, names: Sequence[str] | None, n_jobs: int | None) -> tuple[str, list[str]]: ...
 def histogram(
     bins: ndarray, grad: ndarray, hess: ndarray, rows: ndarray | None, n_bins: int, device: str
 ) -> ndarray: ...

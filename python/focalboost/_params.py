@@ -1,7 +1,7 @@
 """The classifier's parameters on their way to the core, and back from a model file."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
@@ -13,7 +13,14 @@ from focalboost import _core
 # `eval_metric` may hold functions, so the core receives it by another way.
 _CORE_PARAMS = sorted(json.loads(_core.default_params()).keys() - {"eval_metric"})
 # The classifier's own parameters that a model file keeps, with their defaults.
-_OWN_DEFAULTS = {"eval_metric": None, "importance_type": "total_gain", "pos_label": None}
+_OWN_DEFAULTS = {
+    "categorical_features": None,
+    "decimal": None,
+    "eval_metric": None,
+    "importance_type": "total_gain",
+    "numeric_features": None,
+    "pos_label": None,
+}
 _ABOUT_THE_MACHINE = {"device", "n_jobs", "progress"}
 
 
@@ -30,8 +37,14 @@ def own_params(classifier: Any) -> dict[str, Any]:
         own["eval_metric"] = [metric for metric in own["eval_metric"] if isinstance(metric, str)]
     elif not isinstance(own["eval_metric"], str):
         own["eval_metric"] = None
-    own = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in own.items()}
+    own = {name: _plain(value) for name, value in own.items()}
     return {name: value for name, value in own.items() if value != _OWN_DEFAULTS[name]}
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars as Python's, and any collection, such as a set or an index of columns, as a list."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_plain, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 def stored_params(model: _core.Model, defaults: dict[str, Any]) -> dict[str, Any]:

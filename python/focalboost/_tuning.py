@@ -100,7 +100,7 @@ def tune(
     fixed |= {"engine": engine, "random_state": seed(random_state)}
     rule = GOALS.get(metric) if threshold is None else str(threshold)
 
-    columns, table = Columns.of(X)
+    columns, table = Columns.of(X, FocalBoostClassifier(**fixed))
     labels, classes = _labels.encode(y, pos_label=fixed.get("pos_label"))
     weights = optional_floats(sample_weight, "sample_weight")
     division = _division(cv, X, labels, groups, fixed["random_state"])

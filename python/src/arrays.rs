@@ -9,9 +9,9 @@ use numpy::prelude::*;
 use numpy::{PyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyList;
 
 use crate::errors::Outcome;
+use crate::frames::Encoded;
 
 /// A vector in host memory.
 pub type Vector<'py, T = f32> = Bound<'py, PyArray1<T>>;
@@ -99,7 +99,7 @@ impl CudaArray {
 /// Features in one of the forms that `_features.py` makes.
 pub enum Table<'py> {
     Dense(Bound<'py, PyAny>),
-    Columns(Vec<Numbers<'py>>),
+    Frame(Bound<'py, Encoded>),
     Sparse((Vector<'py, u64>, Vector<'py, u32>, Numbers<'py>, usize)),
     Cuda(Bound<'py, CudaArray>),
 }
@@ -110,8 +110,8 @@ impl<'py> FromPyObject<'_, 'py> for Table<'py> {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         Ok(if let Ok(array) = object.cast::<CudaArray>() {
             Self::Cuda(array.to_owned())
-        } else if object.is_instance_of::<PyList>() {
-            Self::Columns(object.extract()?)
+        } else if let Ok(frame) = object.cast::<Encoded>() {
+            Self::Frame(frame.to_owned())
         } else if object.is_instance_of::<pyo3::types::PyTuple>() {
             Self::Sparse(object.extract()?)
         } else {
@@ -126,9 +126,7 @@ impl Table<'_> {
             Self::Dense(array) => {
                 plain_matrix(array).ok_or_else(|| PyValueError::new_err("the features are not a matrix of floats"))?
             }
-            Self::Columns(columns) => {
-                Matrix::from_columns(columns.iter().map(Numbers::values).collect::<PyResult<Vec<_>>>()?)
-            }
+            Self::Frame(frame) => frame.get().0.matrix(),
             Self::Sparse((starts, indices, values, columns)) => {
                 Matrix::sparse(cells(starts)?, cells(indices)?, values.values()?, *columns)
             }

@@ -3,8 +3,10 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod arrays;
+mod columns;
 mod errors;
 mod folds;
+mod frames;
 mod kernels;
 mod metrics;
 mod model;
@@ -18,7 +20,9 @@ mod _core {
     #[pymodule_export]
     use crate::{
         arrays::CudaArray,
+        columns::Column,
         folds::{Candidate, Folds},
+        frames::{Encoded, Encoder, learn_floats, learn_frame},
         kernels::{Loss, devices, histogram},
         metrics::{choose_threshold, describe_metric, score},
         model::{Model, Output},

@@ -197,18 +197,19 @@ def test_numbers_and_intervals_as_categories(classifier):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (pd.DataFrame({"n": ["1"], "c": ["a"]}), "'n' holds categories or strings"),
-        (pd.DataFrame({"n": [1], "c": [0]}), "'c' holds numbers"),
-        (pd.DataFrame({"n": pd.to_datetime(["2020-01-01"]), "c": ["a"]}), "'n' holds datetime"),
-        (pd.DataFrame({"n": [1, "x"], "c": ["a", "a"]}), "'n' holds mixed"),
-        (pl.DataFrame({"n": [[1]], "c": ["a"]}), "'n' holds List"),
+        (pd.DataFrame({"n": ["one"], "c": ["a"]}), 'row 0, column "n": "one" is not a number'),
+        (pd.DataFrame({"n": [1], "c": [0]}), '"c": it holds numbers'),
+        (pd.DataFrame({"n": pd.to_datetime(["2020-01-01"]), "c": ["a"]}), '"n": it holds dates'),
+        (pd.DataFrame({"n": [1, "x"], "c": ["a", "a"]}), 'row 1, column "n": "x" is not a number'),
+        (pl.DataFrame({"n": [[1]], "c": ["a"]}), '"n": it holds lists'),
+        (pd.DataFrame({"n": [[1]], "c": ["a"]}), "'n': it holds a list"),
         (pd.DataFrame({"n": [1]}), r"lacks .*\['c'\]"),
         (pd.DataFrame([[1, "a", 2]], columns=["n", "c", "n"]), "names repeat"),
         (np.zeros((1, 2)), "must be a data frame"),
     ],
 )
 def test_a_column_that_would_be_misread_is_refused(classifier, x, message):
-    model = classifier().fit(pd.DataFrame({"n": range(100), "c": ["a", "b"] * 50}), [0, 1] * 50)
+    model = classifier().fit(pd.DataFrame({"n": [1, 2] * 50, "c": ["a", "b"] * 50}), [0, 1] * 50)
     with pytest.raises(ValueError, match=message):
         model.predict(x)
 

@@ -36,6 +36,17 @@ def test_format_1_predicts_as_it_did(name, tmp_path):
         assert (model.pos_label_, model.threshold_, clone(model).imbalance_alpha) == ("ok", 0.6, 3)
 
 
+@pytest.mark.parametrize("name", ["format-2.json", "format-2.ubj", "format-2.pickle"])
+def test_format_2_predicts_as_it_did(name, tmp_path):
+    """The values are those of the build that wrote the files."""
+    rows = ROWS.assign(amount=["10 €", "10,500 €", "90 €", "90 €"])
+    for model in saved_again(opened(name), tmp_path):
+        assert_array_equal(model.decision_function(rows), np.float32([2.282972, 2.282972, 2.13563, -2.5274577]))
+        assert model.predict(rows).tolist() == ["ok", "ok", "ok", "fraud"]
+        assert (model.pos_label_, model.threshold_, model.ignored_features_) == ("fraud", 0.25, ["day"])
+        assert (clone(model).imbalance_alpha, clone(model).learning_rate) == (3, 0.5)
+
+
 def test_an_instance_loads_with_the_parameters_of_the_fit(classifier, data, tmp_path):
     x, y = data
     settings = {"scale_pos_weight": 2, "subsample": 0.8, "hessian": "exact", "eval_metric": "auc", "pos_label": 0}

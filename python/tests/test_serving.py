@@ -1,5 +1,7 @@
 """A saved model gives our probabilities in plain XGBoost, in shap and through a converter."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -114,6 +116,33 @@ def test_categories_are_matched_by_name_in_any_order_or_subset(classifier, shops
     some = some.assign(**{name: some[name].cat.remove_unused_categories() for name in x.columns[1:]})
     for rows in (x, reordered, some):
         assert_allclose(served(model, rows), model.predict_proba(rows)[:, 1], atol=1e-5)
+
+
+def test_an_array_and_a_converter_take_the_codes_of_the_training_frame(shops):
+    x, y = shops
+    model = fb.FocalBoostClassifier(n_estimators=9).fit(x, y)
+    codes = np.column_stack([x["amount"], x["shop"].cat.codes, x["region"].cat.codes]).astype(np.float32)
+    assert_allclose(model.get_booster().inplace_predict(codes), model.predict_proba(x)[:, 1], atol=1e-5)
+    document = json.loads(model.get_booster().save_raw("json"))
+    del document["learner"]["gradient_booster"]["model"]["cats"]
+    converted = treelite.frontend.from_xgboost_json(json.dumps(document))
+    assert_allclose(treelite.gtil.predict(converted, codes).ravel(), model.predict_proba(x)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"])
+def test_integer_categories_keep_their_type(shops, dtype):
+    x, y = shops
+    x = x.assign(region=(x["region"].astype(int) + 10).astype(dtype).astype("category"))
+    model, some = fb.FocalBoostClassifier(n_estimators=9).fit(x, y), x[x["region"] != 0]
+    some = some.assign(region=some["region"].cat.remove_unused_categories())
+    assert_allclose(served(model, some), model.predict_proba(some)[:, 1], atol=1e-5)
+
+
+def test_ordered_categories_are_matched_by_name_too(classifier, shops):
+    x, y = shops
+    model = classifier().fit(x.assign(shop=x["shop"].cat.as_ordered()), y)
+    x = x.assign(shop=x["shop"].cat.reorder_categories(["app", "Post", "web", "till"]))
+    assert_allclose(served(model, x), model.predict_proba(x)[:, 1], atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:.*old encoding")

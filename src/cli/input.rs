@@ -1,6 +1,6 @@
 //! The flags that say how to read a table.
 
-use crate::table::{Decimal, Dialect, Roles};
+use crate::table::{DateOrder, Decimal, Dialect, Roles};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Columns, by name or by position from 0 (-1 is the last)", about = None, long_about = None)]
@@ -18,8 +18,11 @@ pub struct RoleFlags {
     #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
     drop: Vec<String>,
     /// Columns to read as categories, whatever they hold
-    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    #[arg(long, alias = "categorical-features", value_name = "COLUMN,...", allow_hyphen_values = true)]
     categorical: Vec<String>,
+    /// Columns to read as numbers, even if they look like codes, row numbers or dates
+    #[arg(long, alias = "numeric-features", value_name = "COLUMN,...", allow_hyphen_values = true)]
+    numeric: Vec<String>,
     /// Keep rows with the same value of this column in one fold. It is not a feature
     #[arg(long, value_name = "COLUMN", allow_negative_numbers = true, conflicts_with = "time")]
     group: Option<String>,
@@ -36,6 +39,7 @@ impl RoleFlags {
             weight: self.weight.clone(),
             drop: self.drop.clone(),
             categorical: self.categorical.clone(),
+            numeric: self.numeric.clone(),
             group: self.group.clone(),
             time: self.time.clone(),
         }
@@ -43,7 +47,7 @@ impl RoleFlags {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Text files", about = None, long_about = None)]
+#[command(next_help_heading = "How the file is written", about = None, long_about = None)]
 pub struct DialectFlags {
     /// The character between fields, or `tab` or `space`
     #[arg(long, value_name = "CHAR", value_parser = separator)]
@@ -60,12 +64,18 @@ pub struct DialectFlags {
     /// The encoding of a file that has no byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     encoding: Option<&'static encoding_rs::Encoding>,
+    /// Whether the day or the month comes first in dates such as 01/02/2024
+    #[arg(long, value_name = "dmy|mdy", value_parser = date_order)]
+    date_order: Option<DateOrder>,
+    /// The index that a LIBSVM file counts from
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
+    first_index: Option<u8>,
 }
 
 impl DialectFlags {
     pub fn dialect(&self) -> Dialect {
-        let Self { separator, decimal, header, skip_lines, encoding } = *self;
-        Dialect { separator, decimal, header, skip_lines, encoding }
+        let Self { separator, decimal, header, skip_lines, encoding, date_order, first_index } = *self;
+        Dialect { separator, decimal, header, skip_lines, encoding, date_order, first_index }
     }
 }
 
@@ -74,6 +84,14 @@ fn decimal(text: &str) -> Result<Decimal, &'static str> {
         "point" | "." => Ok(Decimal::Point),
         "comma" | "," => Ok(Decimal::Comma),
         _ => Err("it must be point or comma"),
+    }
+}
+
+fn date_order(text: &str) -> Result<DateOrder, &'static str> {
+    match text {
+        "dmy" => Ok(DateOrder::DayFirst),
+        "mdy" => Ok(DateOrder::MonthFirst),
+        _ => Err("it must be dmy or mdy"),
     }
 }
 

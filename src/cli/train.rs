@@ -16,7 +16,7 @@ use crate::{Dataset, Error, Fit, Params, Result, Threads, Trainer};
 /// The file to learn from, and how to divide it.
 #[derive(clap::Args)]
 pub struct Input {
-    /// CSV, TSV, Parquet, LIBSVM or .npz, gzipped or not; - is standard input
+    /// CSV, TSV, Parquet, LIBSVM or .npz, gzipped or not, or a folder of Parquet files; - is standard input
     #[arg(help_heading = None::<&str>)]
     pub file: PathBuf,
     /// The number of folds of the cross-validation

@@ -109,11 +109,11 @@ impl Cuts {
     }
 
     /// Cuts from each feature's ascending thresholds, such as those of XGBoost's `get_quantile_cut()` without the
-    /// lower bound that opens each feature's list. The schema's categorical features ignore theirs.
+    /// lower bound that opens each feature's list. Features with unordered categories ignore theirs.
     pub fn from_thresholds(thresholds: Vec<Vec<f32>>, schema: &Schema) -> Result<Self> {
         let mut cuts = Self::default();
         for (feature, thresholds) in thresholds.into_iter().enumerate() {
-            if let Some(categories) = schema.categories.get(&feature) {
+            if let Some(categories) = schema.unordered_categories(feature) {
                 cuts.push_categories(feature, &(0..categories.len() as u32).collect::<Vec<_>>());
                 continue;
             }

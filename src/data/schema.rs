@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{ColumnKind, Ignored, LibsvmIndices, Reading};
 use crate::Result;
 use crate::error::ensure;
 
@@ -61,12 +62,28 @@ pub struct Schema {
     pub categories: BTreeMap<usize, Vec<Label>>,
     /// The negative class, then the positive.
     pub classes: [Label; 2],
+    /// How each feature was read from a table. It is empty if they came as numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readings: Vec<Reading>,
+    /// The table's columns that were left out unasked, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<Ignored>,
+    /// How the features were numbered, if they came from a LIBSVM file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub libsvm_indices: Option<LibsvmIndices>,
 }
 
 impl Default for Schema {
     /// Numeric features without names, and the classes 0 and 1.
     fn default() -> Self {
-        Self { feature_names: None, categories: BTreeMap::new(), classes: [Label::Integer(0), Label::Integer(1)] }
+        Self {
+            feature_names: None,
+            categories: BTreeMap::new(),
+            classes: [Label::Integer(0), Label::Integer(1)],
+            readings: Vec::new(),
+            ignored: Vec::new(),
+            libsvm_indices: None,
+        }
     }
 }
 
@@ -76,9 +93,30 @@ impl Schema {
         self.feature_names.as_ref().map_or_else(|| format!("f{feature}"), |names| names[feature].clone())
     }
 
+    /// A feature's categories, if it is split by which of them a row has. Ordered ones are split as numbers are.
+    pub(crate) fn unordered_categories(&self, feature: usize) -> Option<&[Label]> {
+        let is_ordered =
+            self.readings.get(feature).is_some_and(|reading| reading.kind == ColumnKind::OrderedCategories);
+        self.categories.get(&feature).filter(|_| !is_ordered).map(Vec::as_slice)
+    }
+
     pub(crate) fn check(&self, features: usize) -> Result<()> {
         let names = self.feature_names.as_ref().map_or(features, Vec::len);
         ensure!(names == features, Data, "there are {names} feature names for {features} features");
+        let readings = self.readings.len();
+        ensure!([0, features].contains(&readings), Data, "there are {readings} readings for {features} features");
+        let is_in_place = |column: &Ignored| {
+            column.position < features + self.ignored.len() && column.name.is_some() == self.feature_names.is_some()
+        };
+        let are_in_order = self.ignored.is_sorted_by(|a, b| a.position < b.position);
+        ensure!(
+            are_in_order && self.ignored.iter().all(is_in_place),
+            Data,
+            "the ignored columns do not fit the features"
+        );
+        let is_numbered =
+            |indices: LibsvmIndices| indices.first_feature <= indices.first_index && indices.first_index <= 1;
+        ensure!(self.libsvm_indices.is_none_or(is_numbered), Data, "LIBSVM's indices must count from 0 or 1");
         for (&feature, categories) in &self.categories {
             ensure!(
                 feature < features,

@@ -2,10 +2,22 @@
 
 use serde_json::{Value, json};
 
+use crate::data::IntegerType;
 use crate::{Label, Schema};
 
-/// XGBoost's number for an array of 64-bit integers.
-const INT64: u8 = 15;
+/// XGBoost's number for an array of this type.
+fn type_code(integer_type: Option<IntegerType>) -> u8 {
+    match integer_type {
+        Some(IntegerType::I8) => 9,
+        Some(IntegerType::U8) => 10,
+        Some(IntegerType::I16) => 11,
+        Some(IntegerType::U16) => 12,
+        Some(IntegerType::I32) => 13,
+        Some(IntegerType::U32) => 14,
+        None => 15,
+        Some(IntegerType::U64) => 16,
+    }
+}
 
 /// The container for these features, if any of them is categorical.
 pub fn container(schema: &Schema, features: usize) -> Option<Value> {
@@ -21,7 +33,8 @@ pub fn container(schema: &Schema, features: usize) -> Option<Value> {
         columns.push(match categories.iter().map(whole).collect::<Option<Vec<i64>>>() {
             Some(values) if !values.is_empty() => {
                 order.sort_by_key(|&at| values[at]);
-                json!({"type": INT64, "values": values})
+                let integer_type = schema.readings.get(feature).and_then(|reading| reading.integer_type);
+                json!({"type": type_code(integer_type), "values": values})
             }
             // XGBoost takes only integers and text, so other categories go by their text.
             _ => {

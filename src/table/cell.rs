@@ -2,42 +2,12 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::Decimal;
+use super::number::{self, Amount};
 use crate::Label;
 
 /// The ways of writing that a value is missing, in any case.
 const MISSING: [&str; 11] = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"];
-
-/// The mark before a number's fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decimal {
-    /// 1,234.5
-    Point,
-    /// 1.234,5
-    Comma,
-}
-
-impl Decimal {
-    /// A number that is written in this way, with or without marks between its thousands.
-    pub(super) fn parse(self, text: &str) -> Option<f64> {
-        let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
-        let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-        let digits = whole.trim_start_matches(['-', '+', '\u{2212}']);
-        let is_group_mark = |c: char| c == other || matches!(c, '\'' | '\u{2019}' | '\u{a0}' | '\u{202f}');
-        let mut groups = digits.split(is_group_mark);
-        let first = groups.next()?;
-        let grouped = (1..=3).contains(&first.len()) && !first.starts_with('0') && groups.all(|group| group.len() == 3);
-        if !grouped && first.len() < digits.len() {
-            return None;
-        }
-        let ungrouped = whole.chars().filter(|&c| !is_group_mark(c)).map(|c| if c == '\u{2212}' { '-' } else { c });
-        let mut plain = String::with_capacity(text.len());
-        plain.extend(ungrouped);
-        if whole.len() < text.len() {
-            plain.extend([".", fraction]);
-        }
-        fast_float2::parse(plain).ok()
-    }
-}
 
 pub fn is_missing(word: &str) -> bool {
     MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(word))
@@ -54,14 +24,22 @@ pub fn clean(text: &str) -> String {
     if word.is_ascii() { word.into() } else { word.nfc().collect() }
 }
 
-/// A cell's number, NaN if it is missing, or none if it holds a word. Thousands need a known decimal mark.
+/// NaN for a word that says that the value is missing, 0 for `false` and 1 for `true`.
+fn named_value(word: &str) -> Option<f64> {
+    let truth = || ["false", "true"].iter().position(|name| name.eq_ignore_ascii_case(word)).map(|at| at as f64);
+    if is_missing(word) { Some(f64::NAN) } else { truth() }
+}
+
+/// A cell's number, NaN if it is missing, or none if it holds anything else. Thousands need a known decimal mark.
 pub fn number(text: &str, decimal: Option<Decimal>) -> Option<f64> {
     let text = trim(text);
-    if is_missing(text) {
-        return Some(f64::NAN);
-    }
-    let truth = || ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|at| at as f64);
-    decimal.map_or_else(|| fast_float2::parse(text).ok(), |decimal| decimal.parse(text)).or_else(truth)
+    let parsed = decimal.map_or_else(|| fast_float2::parse(text).ok(), |decimal| number::parse(text, decimal));
+    parsed.or_else(|| named_value(text))
+}
+
+/// A clean word's number, which may have a currency or percent sign, and is NaN if it is missing.
+pub fn amount(word: &str) -> Option<Amount> {
+    named_value(word).map(Amount::plain).or_else(|| Amount::read(word))
 }
 
 /// A cell's number under whichever decimal mark gives one.
@@ -84,13 +62,6 @@ pub fn key(word: &str) -> String {
     numeric_label(word).map_or_else(|| word.to_lowercase(), |number| number.to_string())
 }
 
-/// Whether a word is a number with a currency, a unit or another decimal mark.
-pub fn is_dressed_number(word: &str) -> bool {
-    let bare = word.trim_start_matches(['$', '€', '£', '¥', '<', '>', '~', ' ']);
-    let bare = bare.trim_end_matches(|c: char| !c.is_ascii_digit());
-    !bare.is_empty() && any_number(bare).is_some()
-}
-
 /// A word for a message: in quotes, with control characters spelt out, and cut short.
 pub fn quote(word: &str) -> String {
     match word.char_indices().nth(60) {
@@ -99,12 +70,16 @@ pub fn quote(word: &str) -> String {
     }
 }
 
-/// The first few of some words, for a message.
-pub fn list(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut words = words.into_iter();
-    let first = words.by_ref().take(12).map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(", ");
-    match words.count() {
+/// The first few of some items, for a message.
+pub fn first_few(mut items: impl Iterator<Item = String>) -> String {
+    let first = items.by_ref().take(20).collect::<Vec<_>>().join(", ");
+    match items.count() {
         0 => first,
         rest => format!("{first} and {rest} more"),
     }
+}
+
+/// The first few of some words, in quotes.
+pub fn list(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    first_few(words.into_iter().map(|word| quote(word.as_ref())))
 }

@@ -3,49 +3,135 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
 
+use arrow_buffer::ScalarBuffer;
 use foldhash::HashMap;
 
-use super::{Reader, cell};
-use crate::{Error, Label};
+use super::problems::{Problem, Remedy};
+use super::{Decimal, cell};
+use crate::data::{IntegerType, Values};
 
-/// What a column is to be read as.
+/// What a column is to be read as. A reader may answer any want with words, which keep all that was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
     Skip,
-    /// Numbers or words, as the file has it.
-    Either,
-    Numbers,
+    /// Whatever it holds.
+    Any,
+    /// Numbers, which in training had this decimal mark.
+    Numbers(Option<Decimal>),
     Words,
+    /// Words, with the categories that the source declares and no row has.
+    Categories,
+    /// Seconds, if its type is one of time.
+    Times,
 }
 
 #[derive(Clone, Debug, Default)]
 pub enum Column {
     #[default]
     Skipped,
-    Numbers(Vec<f32>),
+    Numbers(Numbers),
     Words(Words),
+    Seconds(Vec<f64>),
+    /// Its type is one of dates, and it was not read.
+    Dates,
+    /// It cannot be read as it was wanted, since it holds this.
+    Unusable(String),
 }
 
 impl Column {
     pub fn rows(&self) -> usize {
         match self {
-            Self::Skipped => 0,
-            Self::Numbers(numbers) => numbers.len(),
+            Self::Skipped | Self::Dates | Self::Unusable(_) => 0,
+            Self::Numbers(numbers) => numbers.values.len(),
             Self::Words(words) => words.codes.len(),
+            Self::Seconds(seconds) => seconds.len(),
         }
     }
 
-    /// Takes a column that was asked for as [`Want::Numbers`].
-    pub fn take_numbers(&mut self) -> Vec<f32> {
-        let Self::Numbers(numbers) = std::mem::take(self) else { unreachable!("readers deliver what was wanted") };
-        numbers
+    /// The problem of a column that is not what was `wanted`.
+    pub fn mismatch(&self, wanted: &str) -> Problem {
+        let contents = match self {
+            Self::Unusable(contents) => contents,
+            Self::Dates | Self::Seconds(_) => "dates or times",
+            Self::Numbers(_) => "numbers",
+            Self::Words(_) => "text",
+            Self::Skipped => "nothing",
+        };
+        Problem::new(format!("it holds {contents}, not {wanted}"), Remedy::Convert)
     }
 
-    /// Takes a column that was asked for as [`Want::Words`].
-    pub fn take_words(&mut self) -> Words {
-        let Self::Words(words) = std::mem::take(self) else { unreachable!("readers deliver what was wanted") };
-        words
+    /// A column that was wanted as words.
+    pub fn into_words(self) -> Result<Words, Problem> {
+        match self {
+            Self::Words(words) => Ok(words),
+            other => Err(other.mismatch("numbers or text")),
+        }
     }
+}
+
+/// A feature's values. Floats that a frame holds in one piece are shared with it.
+#[derive(Clone, Debug)]
+pub enum Floats {
+    Owned(Vec<f32>),
+    Shared32(ScalarBuffer<f32>),
+    Shared64(ScalarBuffer<f64>),
+}
+
+impl Floats {
+    pub fn len(&self) -> usize {
+        self.values().len()
+    }
+
+    pub fn values(&self) -> Values<'_> {
+        match self {
+            Self::Owned(values) => values.into(),
+            Self::Shared32(values) => values[..].into(),
+            Self::Shared64(values) => values[..].into(),
+        }
+    }
+
+    pub fn into_vec(self) -> Vec<f32> {
+        match self {
+            Self::Owned(values) => values,
+            Self::Shared32(values) => values.into(),
+            Self::Shared64(values) => values.iter().map(|&value| value as f32).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Numbers {
+    pub values: Floats,
+    /// Whether the source has them as integers.
+    pub is_integer: bool,
+    /// Whether the source may have more digits than f32 keeps.
+    pub is_rounded: bool,
+    /// The decimal mark that they were read with, if they were text.
+    pub decimal: Option<Decimal>,
+}
+
+/// What the words of a column were in their source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// The fields of a text file, where words such as `NA` stand for missing values.
+    #[default]
+    Fields,
+    /// The strings of a format that has nulls. Only the empty word is missing.
+    Strings,
+    /// The numbers of such a format.
+    Numbers,
+}
+
+/// Whether the source declares a column to be categorical.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Declared {
+    #[default]
+    No,
+    Unordered,
+    /// They have no order either, but the caller knows them by their codes, which the model therefore keeps.
+    Coded,
+    /// The words are in the categories' order.
+    Ordered,
 }
 
 /// A column of text: each row is an index into the clean words, of which two may be alike.
@@ -53,19 +139,34 @@ impl Column {
 pub struct Words {
     pub codes: Vec<u32>,
     pub words: Vec<String>,
+    pub origin: Origin,
+    pub declared: Declared,
+    pub integer_type: Option<IntegerType>,
+    /// By their codes, the values that a format with types holds otherwise than as their clean word.
+    pub raw: HashMap<u32, String>,
 }
 
 impl Words {
+    pub fn is_missing(&self, word: &str) -> bool {
+        if self.origin == Origin::Fields { cell::is_missing(word) } else { word.is_empty() }
+    }
+
     /// How many rows hold each word.
     pub fn counts(&self) -> Vec<usize> {
-        let mut counts = vec![0; self.words.len()];
-        self.codes.iter().for_each(|&code| counts[code as usize] += 1);
-        counts
+        // One counter for a common word would make each row wait for the row before.
+        let mut counts = vec![[0_u32; 4]; self.words.len()];
+        self.codes.iter().enumerate().for_each(|(row, &code)| counts[code as usize][row % 4] += 1);
+        counts.iter().map(|parts| parts.iter().sum::<u32>() as usize).collect()
     }
 
     /// The first row whose word meets a condition, with that word.
     pub fn first(&self, condition: impl Fn(&str) -> bool) -> Option<(usize, &str)> {
-        let meets: Vec<bool> = self.words.iter().map(|word| condition(word)).collect();
+        self.first_by_code(|code| condition(&self.words[code]))
+    }
+
+    /// The first row whose code meets a condition, with its word.
+    pub fn first_by_code(&self, condition: impl Fn(usize) -> bool) -> Option<(usize, &str)> {
+        let meets: Vec<bool> = (0..self.words.len()).map(condition).collect();
         let row = meets.contains(&true).then(|| self.codes.iter().position(|&code| meets[code as usize]))??;
         Some((row, &self.words[self.codes[row] as usize]))
     }
@@ -75,38 +176,9 @@ impl Words {
         self.codes.into_iter().map(|code| values[code as usize]).collect()
     }
 
-    /// The distinct values in order, as integers if all are plainly so.
-    pub fn categories(&self) -> Vec<Label> {
-        let mut present: Vec<&String> = self.words.iter().filter(|word| !cell::is_missing(word)).collect();
-        let integer = |word: &&String| match (word.as_bytes(), cell::numeric_label(word)) {
-            ([b'0', b'0'..=b'9', ..], _) => None,
-            (_, Some(Label::Integer(value))) => Some(value),
-            _ => None,
-        };
-        if let Some(integers) = present.iter().map(integer).collect::<Option<std::collections::BTreeSet<_>>>() {
-            return integers.into_iter().map(Label::Integer).collect();
-        }
-        present.sort_unstable();
-        present.dedup();
-        present.into_iter().cloned().map(Label::Text).collect()
-    }
-
-    /// Each row's index among the categories, or NaN, and the number of rows whose word is not among them.
-    pub fn encode(self, categories: &[Label]) -> (Vec<f32>, usize) {
-        let (mut by_name, mut by_value) = (HashMap::default(), HashMap::default());
-        for (index, category) in categories.iter().enumerate() {
-            match category {
-                Label::Text(name) => by_name.entry(cell::clean(name)).or_insert(index),
-                value => by_value.entry(cell::key(&value.to_string())).or_insert(index),
-            };
-        }
-        let index = |word: &String| by_name.get(word).or_else(|| by_value.get(&cell::key(word)));
-        let values: Vec<f32> = self.words.iter().map(|word| index(word).map_or(f32::NAN, |&at| at as f32)).collect();
-        let is_unseen: Vec<bool> =
-            values.iter().zip(&self.words).map(|(value, word)| value.is_nan() && !cell::is_missing(word)).collect();
-        let rows = if is_unseen.contains(&true) { &self.codes[..] } else { &[] };
-        let unseen = rows.iter().filter(|&&code| is_unseen[code as usize]).count();
-        (self.into_values(&values), unseen)
+    /// For each row, the value of its word.
+    pub fn by_row<T: Copy>(&self, values: &[T]) -> Vec<T> {
+        self.codes.iter().map(|&code| values[code as usize]).collect()
     }
 }
 
@@ -139,31 +211,4 @@ impl<K: Hash + Eq> Dictionary<K> {
         entries.sort_unstable_by_key(|entry| entry.1);
         entries.into_iter().map(|entry| entry.0)
     }
-}
-
-/// The error for a word where a number belongs.
-pub fn stray(reader: &dyn Reader, row: usize, column: usize, want: Want, word: &str) -> Error {
-    let advice = if cell::any_number(word).is_some() {
-        "Say which decimal mark the file uses, with --decimal point or --decimal comma"
-    } else if want == Want::Numbers {
-        "This column must hold numbers"
-    } else if row == 0 && reader.header().names.is_none() {
-        "If this line names the columns, add --header yes; if it is a title, add --skip-lines"
-    } else {
-        "Correct it, or leave the column out with --drop, or read it as text with --categorical"
-    };
-    let (place, title, word) = (reader.place(row), reader.header().title(column), cell::quote(word));
-    Error::Data(format!("{place}, {title}: {word} is not a number. {advice}"))
-}
-
-/// A column of a typed file as it was wanted.
-pub fn convert(reader: &dyn Reader, column: usize, want: Want, words: Words) -> crate::Result<Column> {
-    if want != Want::Numbers {
-        return Ok(Column::Words(words));
-    }
-    if let Some((row, word)) = words.first(|word| cell::number(word, None).is_none()) {
-        return Err(stray(reader, row, column, want, word));
-    }
-    let values: Vec<f32> = words.words.iter().map(|word| cell::number(word, None).unwrap_or(f64::NAN) as f32).collect();
-    Ok(Column::Numbers(words.into_values(&values)))
 }

@@ -108,8 +108,8 @@ pub fn line_of(text: &[u8], at: usize) -> usize {
     1 + line_starts(text).take_while(|&start| start <= at).count()
 }
 
-/// Cuts `text[start..]` into stretches of whole lines and about `size` bytes. No later one starts on an empty line.
-pub fn stretches(text: &[u8], mut start: usize, size: usize) -> Result<Vec<std::ops::Range<usize>>> {
+/// Cuts `text[start..]` into chunks of whole lines and about `size` bytes. No later one starts on an empty line.
+pub fn chunks(text: &[u8], mut start: usize, size: usize) -> Result<Vec<std::ops::Range<usize>>> {
     let mut all = Vec::new();
     while start < text.len() {
         let rest = &text[text.len().min(start + size)..];
@@ -121,22 +121,4 @@ pub fn stretches(text: &[u8], mut start: usize, size: usize) -> Result<Vec<std::
         start = end;
     }
     Ok(all)
-}
-
-/// Runs another library's parser, and turns its panic into none without a word on standard error.
-pub fn without_panic<R>(parse: impl FnOnce() -> R) -> Option<R> {
-    thread_local!(static QUIET: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-    static HOOK: std::sync::Once = std::sync::Once::new();
-    HOOK.call_once(|| {
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if !QUIET.get() {
-                report(panic);
-            }
-        }));
-    });
-    let was_quiet = QUIET.replace(true);
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
-    QUIET.set(was_quiet);
-    outcome.ok()
 }

@@ -2,7 +2,7 @@
 
 use super::column::{Dictionary, Words};
 use super::{cell, input};
-use crate::data::MAX_COLUMNS;
+use crate::data::{LibsvmIndices, MAX_COLUMNS};
 use crate::error::ensure;
 use crate::memory::try_reserve;
 use crate::{Error, Matrix, Result, Threads};
@@ -42,10 +42,10 @@ pub fn recognises(text: &str) -> bool {
 
 impl Libsvm {
     pub fn read(text: &str, threads: Threads) -> Result<Self> {
-        let spans = input::stretches(text.as_bytes(), 0, 1 << 20)?;
-        let parts = threads.map(spans, |span| {
+        let ranges = input::chunks(text.as_bytes(), 0, 1 << 20)?;
+        let parts = threads.map(ranges, |range| {
             let (mut part, mut dictionary) = (Self::default(), Dictionary::default());
-            for line in lines(&text[span]) {
+            for line in lines(&text[range]) {
                 let label = part.push(line).map_err(|problem| (line, problem))?;
                 part.labels.codes.push(dictionary.code(&label));
             }
@@ -95,19 +95,21 @@ impl Libsvm {
     }
 
     /// The lowest index, and one more than the highest.
-    pub fn span(&self) -> (usize, usize) {
+    pub fn index_range(&self) -> (usize, usize) {
         let (lowest, highest) = (self.indices.iter().min(), self.indices.iter().max());
-        (lowest.map_or(0, |&index| index as usize), highest.map_or(0, |&index| index as usize + 1))
+        (lowest.map_or(usize::MAX, |&index| index as usize), highest.map_or(0, |&index| index as usize + 1))
     }
 
-    /// The entries with these indices as a matrix, and the labels.
-    pub fn into_matrix(mut self, indices: std::ops::Range<usize>) -> Result<(Matrix<'static>, Words)> {
+    /// The entries as a matrix of so many columns, without those beyond them, and the labels.
+    pub fn into_matrix(mut self, numbering: LibsvmIndices, width: usize) -> Result<(Matrix<'static>, Words)> {
+        let (first_index, first_feature) = (u32::from(numbering.first_index), u32::from(numbering.first_feature));
         let (mut starts, mut read, mut kept) = (vec![0], 0, 0);
         for length in self.lengths {
             for at in read..read + length as usize {
-                if indices.contains(&(self.indices[at] as usize)) {
-                    (self.indices[kept], self.values[kept]) =
-                        (self.indices[at] - indices.start as u32, self.values[at]);
+                ensure!(self.indices[at] >= first_index, Data, "it has the index 0, but --first-index is 1");
+                let feature = self.indices[at] - first_index + first_feature;
+                if (feature as usize) < width {
+                    (self.indices[kept], self.values[kept]) = (feature, self.values[at]);
                     kept += 1;
                 }
             }
@@ -116,6 +118,6 @@ impl Libsvm {
         }
         self.indices.truncate(kept);
         self.values.truncate(kept);
-        Ok((Matrix::sparse(starts, self.indices, self.values, indices.len())?, self.labels))
+        Ok((Matrix::sparse(starts, self.indices, self.values, width)?, self.labels))
     }
 }

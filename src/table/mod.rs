@@ -1,27 +1,45 @@
-//! Tables as people save them: CSV and its kin, Parquet, LIBSVM and NumPy's `.npz`, gzipped or not.
+//! Tables as people have them: CSV and its kin, Parquet, LIBSVM and NumPy's `.npz`, and data frames.
 //!
-//! A reader turns a file into columns of numbers or words. [`read_training`] gives the columns their roles, and
-//! [`read_features`] matches them to a model's.
+//! A reader turns a file or a [`Frame`] into columns of numbers or words. For training, `kinds` decides what each
+//! column is, and the model's schema keeps that. An [`Encoder`] reads later tables by it.
 
+mod amounts;
+mod arrow;
+mod categories;
 mod cell;
 mod classes;
 mod column;
 mod csv;
+mod encoder;
+mod features;
+mod floats;
+mod frame;
+mod header;
+mod identifiers;
 mod input;
+mod kinds;
 mod libsvm;
 mod matching;
 mod npz;
+mod number;
 mod parquet;
+mod precision;
+mod problems;
 mod time;
 mod training;
 
 use std::path::Path;
 
-pub use cell::Decimal;
+use amounts::Marks;
 use column::{Column, Want};
+pub use encoder::Encoder;
+pub use floats::FloatColumns;
+pub use frame::{Encoded, Frame};
+use header::Header;
 pub use matching::{Rows, read_evaluation, read_features};
 pub use training::{Examples, Roles, read_training};
 
+pub use crate::data::{DateOrder, Decimal};
 use crate::error::ensure;
 use crate::{Error, Result, Threads};
 
@@ -36,7 +54,7 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 /// The most bytes that are taken from a pipe or unpacked from gzip.
 pub const MAX_STREAM_BYTES: u64 = 16 << 30;
 
-/// How a text file is written. Whatever is left unset is worked out from the file.
+/// How a file is written. Whatever is left unset is worked out from the file.
 #[derive(Clone, Debug, Default)]
 pub struct Dialect {
     /// The character between fields. A space stands for any run of spaces and tabs.
@@ -49,69 +67,43 @@ pub struct Dialect {
     pub skip_lines: Option<usize>,
     /// The encoding of a file that has no byte-order mark. By default it is UTF-8.
     pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// What comes first in dates such as 01/02/2024.
+    pub date_order: Option<DateOrder>,
+    /// The index that a LIBSVM file counts from: 0 or 1.
+    pub first_index: Option<u8>,
 }
 
-/// An open file of one of the dense formats.
-trait Reader {
-    /// The format, in words.
-    fn format(&self) -> String;
+/// A table as messages describe it.
+trait Source {
     /// Each column's name or position.
     fn header(&self) -> &Header;
-    /// One column for each want, all of one length unless skipped.
-    fn read(&self, wants: &[Want], threads: Threads) -> Result<Vec<Column>>;
     /// Where the user finds a row.
     fn place(&self, row: usize) -> String {
         format!("row {}", row + 1)
     }
+    /// Whether it is in the caller's memory. Advice then names parameters, and not the command's flags.
+    fn is_frame(&self) -> bool {
+        false
+    }
 }
 
-/// The columns of a file.
-#[derive(Clone, Debug)]
-struct Header {
-    width: usize,
-    names: Option<Vec<String>>,
-}
-
-impl Header {
-    /// A column as messages call it.
-    fn title(&self, column: usize) -> String {
-        match self.names.as_ref().map(|names| &names[column]).filter(|name| !name.is_empty()) {
-            Some(name) => format!("column {}", cell::quote(name)),
-            None => format!("column {column}"),
-        }
+/// An open table of one of the dense formats.
+trait Reader: Source {
+    /// The format, in words.
+    fn format(&self) -> String;
+    /// One column for each want, all of one length unless they were not read.
+    fn read(&self, wants: &[Want], threads: Threads) -> Result<Vec<Column>>;
+    /// What is known of the decimal mark of its numbers that are text.
+    fn marks(&self) -> Marks {
+        Marks::default()
     }
-
-    /// The column that the user means by a name, or by a position from 0 or from -1.
-    fn find(&self, given: &str) -> Result<usize> {
-        if let Some(column) = matching::NameIndex::new(self.names.as_deref().unwrap_or_default()).find(given)? {
-            return Ok(column);
-        }
-        let width = self.width as i64;
-        match (given.trim().parse::<i64>(), &self.names) {
-            (Ok(position), _) => {
-                let within = (-width..width).contains(&position);
-                ensure!(within, Data, "there is no column {position}: there are {width} columns, counted from 0");
-                Ok(position.rem_euclid(width) as usize)
-            }
-            (_, Some(names)) => {
-                Err(Error::Data(format!("there is no column {given:?}; the columns are {}", cell::list(names))))
-            }
-            (_, None) => Err(Error::Data(format!(
-                "there is no column {given:?}: the file has no header, so give a position from 0"
-            ))),
-        }
+    /// What is wrong with the lines that reading has passed over, if any.
+    fn skipped_lines(&self) -> Option<String> {
+        None
     }
-
-    /// The columns that the user means by names and positions, which may be joined by commas.
-    fn find_all(&self, given: &[String]) -> Result<Vec<usize>> {
-        let mut columns = Vec::new();
-        for text in given {
-            match self.find(text) {
-                Ok(column) => columns.push(column),
-                Err(_) => text.split(',').try_for_each(|part| self.find(part).map(|column| columns.push(column)))?,
-            }
-        }
-        Ok(columns)
+    /// How many of its columns are in its files. The rest are named by the files' folders.
+    fn stored_columns(&self) -> usize {
+        self.header().width
     }
 }
 
@@ -121,25 +113,29 @@ enum Table<'a> {
 }
 
 /// Opens a file by its contents, whatever it is called, and hands it to `work`. Errors get the file's name.
-/// For prediction, `widths` are the model's number of features and that of its training file's columns.
+/// For prediction, `expected` is what the model knows of it.
 fn with_table<R>(
     path: &Path,
     dialect: &Dialect,
-    widths: &[usize],
+    expected: Option<&csv::Expected>,
     threads: Threads,
     work: impl FnOnce(Table) -> Result<R>,
 ) -> Result<R> {
+    ensure!(dialect.first_index.is_none_or(|first| first <= 1), Parameter, "first_index must be 0 or 1");
     let open = || {
+        if path.is_dir() {
+            return work(Table::Dense(&parquet::Parquet::open_folder(path, dialect.decimal, threads)?));
+        }
         let bytes = input::load(path)?;
         match input::kind(&bytes)? {
-            input::Kind::Parquet => work(Table::Dense(&parquet::Parquet::open(bytes)?)),
+            input::Kind::Parquet => work(Table::Dense(&parquet::Parquet::open(bytes, dialect.decimal)?)),
             input::Kind::Zip => work(Table::Dense(&npz::Npz::open(&bytes)?)),
             input::Kind::Text => {
                 let text = input::decode(&bytes, dialect.encoding)?;
                 if dialect.separator.is_none() && libsvm::recognises(&text) {
                     work(Table::Sparse(libsvm::Libsvm::read(&text, threads)?))
                 } else {
-                    work(Table::Dense(&csv::Csv::open(text.as_bytes(), dialect, widths)?))
+                    work(Table::Dense(&csv::Csv::open(text.as_bytes(), dialect, expected)?))
                 }
             }
         }

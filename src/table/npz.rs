@@ -6,8 +6,8 @@ use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use zip::{CompressionMethod, ZipArchive};
 
-use super::column::{Column, Dictionary, Want, Words};
-use super::{Header, Reader, check_size};
+use super::column::{Column, Dictionary, Floats, Numbers, Origin, Want, Words};
+use super::{Header, Reader, Source, check_size};
 use crate::error::ensure;
 use crate::memory::try_reserve;
 use crate::{Error, Result, Threads};
@@ -21,6 +21,9 @@ type Decode = fn(&[u8], usize, usize, &mut [f64]);
 struct Array {
     elements: Bytes,
     decode: Decode,
+    is_integer: bool,
+    /// Whether f32 may round the elements.
+    is_wide: bool,
     shape: [usize; 2],
     strides: [usize; 2],
 }
@@ -96,7 +99,9 @@ impl Array {
         if rest.len() < rows * columns * element.size_field() as usize {
             return Err(damaged("an array is cut off"));
         }
-        Ok(Self { elements: file.slice_ref(rest), decode, shape: [rows, columns], strides })
+        let is_integer = matches!(element.type_char(), TypeChar::Int | TypeChar::Uint);
+        let is_wide = element.size_field() >= if is_integer { 4 } else { 8 };
+        Ok(Self { elements: file.slice_ref(rest), decode, is_integer, is_wide, shape: [rows, columns], strides })
     }
 
     /// Some neighbouring columns, from `first` on.
@@ -112,17 +117,26 @@ impl Array {
                 (self.decode)(&self.elements, start * down + column * across, down, values);
                 match want {
                     Want::Skip => {}
-                    Want::Either | Want::Numbers => cells.extend(values.iter().map(|&value| (value as f32).to_bits())),
-                    Want::Words => cells.extend(values.iter().map(|value| dictionary.code(&value.to_bits()))),
+                    Want::Any | Want::Numbers(_) => cells.extend(values.iter().map(|&value| (value as f32).to_bits())),
+                    _ => cells.extend(values.iter().map(|value| dictionary.code(&value.to_bits()))),
                 }
             }
         }
         let finish = |((cells, dictionary), want): ((Vec<u32>, Dictionary<u64>), &Want)| match want {
             Want::Skip => Column::Skipped,
-            Want::Either | Want::Numbers => Column::Numbers(bytemuck::cast_vec(cells)),
-            Want::Words => {
-                let words = dictionary.into_keys().map(|bits| f64::from_bits(bits).to_string()).collect();
-                Column::Words(Words { codes: cells, words })
+            Want::Any | Want::Numbers(_) => {
+                let values = Floats::Owned(bytemuck::cast_vec(cells));
+                Column::Numbers(Numbers {
+                    values,
+                    is_integer: self.is_integer,
+                    is_rounded: self.is_wide,
+                    decimal: None,
+                })
+            }
+            _ => {
+                let word = |value: f64| if value.is_nan() { String::new() } else { value.to_string() };
+                let words = dictionary.into_keys().map(f64::from_bits).map(word).collect();
+                Column::Words(Words { codes: cells, words, origin: Origin::Numbers, ..Words::default() })
             }
         };
         Ok(columns.into_iter().zip(wants).map(finish).collect())
@@ -152,13 +166,15 @@ impl Npz {
     }
 }
 
+impl Source for Npz {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+}
+
 impl Reader for Npz {
     fn format(&self) -> String {
         "NumPy arrays".into()
-    }
-
-    fn header(&self) -> &Header {
-        &self.header
     }
 
     fn read(&self, mut wants: &[Want], threads: Threads) -> Result<Vec<Column>> {

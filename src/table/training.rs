@@ -4,16 +4,15 @@ use std::fmt::Write;
 use std::path::Path;
 
 use super::classes::Classes;
-use super::column::{Column, Dictionary, Want, Words};
+use super::column::{Column, Dictionary, Floats, Want};
+use super::kinds::Asked;
 use super::libsvm::Libsvm;
-use super::{Dialect, Header, Reader, Table, cell, time, with_table};
-use crate::data::FileLayout;
+use super::problems::{Problem, Problems};
+use super::{Dialect, Header, Reader, Table, cell, encoder, features, identifiers, number, time, with_table};
+use crate::data::{FileLayout, LibsvmIndices};
 use crate::error::ensure;
 use crate::loss::MAX_WEIGHT;
 use crate::{Dataset, Error, Matrix, Result, Schema, Threads};
-
-/// From this many values on, a text column in which none comes three times is taken for an identifier.
-const LEAST_IDENTIFIERS: usize = 50;
 
 /// What the columns are for. Each is given by its name, or by its position from 0 or back from -1.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +27,8 @@ pub struct Roles {
     pub drop: Vec<String>,
     /// Columns to read as categories, whatever they hold.
     pub categorical: Vec<String>,
+    /// Columns to read as numbers, even if they look like codes, row numbers or dates.
+    pub numeric: Vec<String>,
     /// The column whose equal values keep rows in one fold.
     pub group: Option<String>,
     /// The column of numbers or dates that orders the folds.
@@ -52,29 +53,36 @@ pub struct Examples {
     pub(super) weight: Option<usize>,
 }
 
-/// Reads a file to train on.
+/// Reads a file, or a folder of Parquet files, to train on.
 pub fn read_training(path: &Path, roles: &Roles, dialect: &Dialect, threads: Threads) -> Result<Examples> {
-    let mut examples = with_table(path, dialect, &[], threads, |table| match table {
-        Table::Dense(reader) => dense(reader, roles, threads),
-        Table::Sparse(file) => sparse(file, roles),
+    let mut examples = with_table(path, dialect, None, threads, |table| match table {
+        Table::Dense(reader) => dense(reader, roles, dialect, threads),
+        Table::Sparse(file) => sparse(file, roles, dialect),
     })?;
     examples.summary.insert_str(0, &format!("{}: ", path.display()));
     Ok(examples)
 }
 
-fn sparse(file: Libsvm, roles: &Roles) -> Result<Examples> {
-    let Roles { label, weight, drop, categorical, group, time, .. } = roles;
-    let plain = drop.is_empty() && categorical.is_empty() && [weight, group, time].iter().all(|role| role.is_none());
+fn sparse(file: Libsvm, roles: &Roles, dialect: &Dialect) -> Result<Examples> {
+    let Roles { label, weight, drop, categorical, numeric, group, time, .. } = roles;
+    let plain = [drop, categorical, numeric].iter().all(|list| list.is_empty())
+        && [weight, group, time].iter().all(|role| role.is_none());
     ensure!(
         plain && matches!(label.as_deref(), None | Some("0" | "-1")),
         Data,
         "a LIBSVM file has its label first, and no columns to choose from"
     );
-    let width = file.span().1;
-    let (matrix, labels) = file.into_matrix(0..width)?;
+    // Unless told otherwise, index i is feature i, as it is when XGBoost reads the file.
+    let (lowest, end) = file.index_range();
+    let indices = match dialect.first_index {
+        Some(first_index) => LibsvmIndices { first_index, first_feature: 0 },
+        None => LibsvmIndices { first_index: u8::from(lowest > 0), first_feature: u8::from(lowest > 0) },
+    };
+    let width = end.saturating_sub((indices.first_index - indices.first_feature).into());
+    let (matrix, labels) = file.into_matrix(indices, width)?;
     let place = |row: usize| format!("row {}", row + 1);
     let classes = Classes::new(&labels, &roles.positive, &place)?;
-    let schema = Schema { classes: classes.names.clone(), ..Schema::default() };
+    let schema = Schema { classes: classes.names.clone(), libsvm_indices: Some(indices), ..Schema::default() };
     let data = Dataset::new(matrix, classes.encode(labels, &place)?)?.with_schema(schema)?;
     let summary =
         format!("{} rows, {width} sparse features (LIBSVM)\n  label: {}", data.labels().len(), class_counts(&data));
@@ -92,23 +100,23 @@ fn sparse(file: Libsvm, roles: &Roles) -> Result<Examples> {
     })
 }
 
-fn dense(reader: &dyn Reader, roles: &Roles, threads: Threads) -> Result<Examples> {
+fn dense(reader: &dyn Reader, roles: &Roles, dialect: &Dialect, threads: Threads) -> Result<Examples> {
     let header = reader.header();
-    let find = |role: &Option<String>| role.as_deref().map(|given| header.find(given)).transpose();
-    let label =
-        find(&roles.label)?.unwrap_or_else(|| (0..header.width).rfind(|&at| !is_row_index(header, at)).unwrap_or(0));
-    let (weight, group, time) = (find(&roles.weight)?, find(&roles.group)?, find(&roles.time)?);
-    let dropped = header.find_all(&roles.drop)?;
+    let is_row_index = |at: usize| header.names.as_ref().is_some_and(|names| identifiers::is_row_index(&names[at], at));
+    let mut problems = Problems::new(reader);
+    let [label, weight, group, time] = [&roles.label, &roles.weight, &roles.group, &roles.time]
+        .map(|role| problems.of_table(header.find(role.as_ref()?)));
+    let [dropped, categorical, numeric] = [&roles.drop, &roles.categorical, &roles.numeric]
+        .map(|list| problems.of_table(header.find_all(list)).unwrap_or_default());
+    problems.check()?;
+    let label = label.unwrap_or_else(|| (0..reader.stored_columns()).rfind(|&at| !is_row_index(at)).unwrap_or(0));
 
     // Why each column that is not a feature is none.
-    let (mut wants, mut reasons) = (vec![Want::Either; header.width], vec![None; header.width]);
-    for column in (0..header.width).filter(|&column| is_row_index(header, column)) {
+    let asked = features::asked(reader, &categorical, &numeric)?;
+    let (mut wants, mut reasons) = (features::wants(&asked), vec![None; header.width]);
+    for column in (0..header.width).filter(|&column| asked[column] == Asked::Nothing && is_row_index(column)) {
         (wants[column], reasons[column]) = (Want::Skip, Some("a row index"));
     }
-    header
-        .find_all(&roles.categorical)?
-        .into_iter()
-        .for_each(|column| (wants[column], reasons[column]) = (Want::Words, None));
     dropped.iter().for_each(|&column| (wants[column], reasons[column]) = (Want::Skip, Some("dropped")));
     ensure!(
         !dropped.contains(&label),
@@ -116,48 +124,45 @@ fn dense(reader: &dyn Reader, roles: &Roles, threads: Threads) -> Result<Example
         "{} is the label and cannot be dropped; choose another with --label",
         header.title(label)
     );
-    let special = [(Some(label), "the label"), (weight, "the weight"), (group, "the group"), (time, "the time")];
-    for (at, &(column, role)) in special.iter().enumerate() {
+    let special = [
+        (Some(label), "the label", Want::Words),
+        (weight, "the weight", Want::Numbers(None)),
+        (group, "the group", Want::Words),
+        (time, "the time", Want::Times),
+    ];
+    for (at, &(column, role, want)) in special.iter().enumerate() {
         let Some(column) = column else { continue };
-        if let Some((_, other)) = special[..at].iter().find(|(earlier, _)| *earlier == Some(column)) {
+        if let Some((_, other, _)) = special[..at].iter().find(|(earlier, ..)| *earlier == Some(column)) {
             return Err(Error::Data(format!("{} cannot be both {other} and {role}", header.title(column))));
         }
-        (wants[column], reasons[column]) =
-            (if weight == Some(column) { Want::Numbers } else { Want::Words }, Some(role));
+        (wants[column], reasons[column]) = (want, Some(role));
     }
 
-    let mut columns = reader.read(&wants, threads)?;
-    let rows = columns[label].rows();
-    ensure!(rows > 0, Data, "there are no rows");
-    let labels = columns[label].take_words();
-    let classes = Classes::new(&labels, &roles.positive, &locate(reader, label))?;
-    let labels = classes.encode(labels, &locate(reader, label))?;
-    let weights = weight.map(|at| checked_weights(columns[at].take_numbers(), &locate(reader, at))).transpose()?;
-    let groups = group.map(|at| group_codes(columns[at].take_words(), &locate(reader, at))).transpose()?;
-    let times = time.map(|at| time::order(&columns[at].take_words(), &locate(reader, at))).transpose()?;
-
-    let mut schema = Schema { classes: classes.names.clone(), ..Schema::default() };
-    let (mut features, mut positions) = (Vec::new(), Vec::new());
-    let encoded =
-        threads.for_work(rows * columns.len()).map(columns.into_iter().zip(&wants), |(column, &want)| match column {
-            Column::Skipped => None,
-            Column::Numbers(numbers) => Some((numbers, None)),
-            Column::Words(words) if want == Want::Either && is_identifier(&words) => None,
-            Column::Words(words) => {
-                let categories = words.categories();
-                Some((words.encode(&categories).0, Some(categories)))
-            }
-        });
-    for (at, column) in encoded.into_iter().enumerate() {
-        let Some((values, categories)) = column else {
-            reasons[at].get_or_insert("text that hardly ever repeats");
-            continue;
-        };
-        schema.categories.extend(categories.map(|categories| (positions.len(), categories)));
-        features.push(values);
-        positions.push(at);
+    let (mut columns, mut problems) = (reader.read(&wants, threads)?, Problems::after_reading(reader));
+    let mut take = |at: usize| std::mem::take(&mut columns[at]);
+    let labels = problems.of_column(label, take(label).into_words());
+    if labels.as_ref().is_some_and(|labels| labels.codes.is_empty()) {
+        problems.check()?;
+        return Err(Error::Data("there are no rows".into()));
     }
-    schema.feature_names = header.names.as_deref().map(|names| feature_names(names, &positions)).transpose()?;
+    let labelled = labels.and_then(|labels| {
+        let classes = problems.of_table(Classes::new(&labels, &roles.positive, &locate(reader, label)))?;
+        Some((problems.of_table(classes.encode(labels, &locate(reader, label)))?, classes))
+    });
+    let weights = weight.and_then(|at| problems.of_column(at, weights(take(at), reader)));
+    let groups = group.and_then(|at| problems.of_column(at, group_codes(take(at))));
+    let times = time.and_then(|at| problems.of_column(at, time::order(take(at), dialect.date_order)));
+    let learned = features::learn(reader, columns, &asked, dialect.date_order, &mut problems, threads)?;
+    problems.of_table(check_distinct(learned.schema.feature_names.as_deref().unwrap_or_default()));
+    problems.check()?;
+    learned.check_any(reader)?;
+    let (labels, classes) = labelled.expect("a label that cannot be read is a problem");
+
+    let features::Learned { values, positions, ignored, schema, warnings } = learned;
+    let (rows, ignored_reasons) = (labels.len(), schema.ignored.clone());
+    ignored.iter().zip(&ignored_reasons).for_each(|(&column, ignored)| reasons[column] = Some(&ignored.reason));
+    let schema = Schema { classes: classes.names.clone(), ..schema };
+    let features: Vec<Vec<f32>> = values.into_iter().map(Floats::into_vec).collect();
     let missing: usize =
         threads.map(&features, |column| column.iter().filter(|value| value.is_nan()).count()).iter().sum();
     let mut data = Dataset::new(Matrix::from_columns(features)?, labels)?.with_schema(schema)?;
@@ -181,6 +186,7 @@ fn dense(reader: &dyn Reader, roles: &Roles, threads: Threads) -> Result<Example
     let others: Vec<usize> = (0..header.width).filter(|&column| reasons[column].is_some()).collect();
     let why = |&column: &usize| format!("{} ({})", header.title(column), reasons[column].unwrap_or_default());
     add_list(&mut summary, "not features", others.iter().filter(|&&column| column != label).map(why));
+    summary.extend(warnings.iter().map(|warning| format!("\nwarning: {warning}")));
     Ok(Examples {
         data,
         layout: FileLayout::Table { others },
@@ -199,56 +205,34 @@ pub(super) fn locate(reader: &dyn Reader, column: usize) -> impl Fn(usize) -> St
     move |row| format!("{}, {}", reader.place(row), reader.header().title(column))
 }
 
-pub(super) fn checked_weights(weights: Vec<f32>, place: &dyn Fn(usize) -> String) -> Result<Vec<f32>> {
+pub(super) fn weights(column: Column, reader: &dyn Reader) -> Result<Vec<f32>, Problem> {
+    let weights = encoder::numbers(column, reader.marks(), None)?.into_vec();
     match weights.iter().position(|weight| !(0.0..=MAX_WEIGHT).contains(weight)) {
-        Some(row) if weights[row].is_nan() => Err(Error::Data(format!("{}: the weight is missing", place(row)))),
-        Some(row) => {
-            Err(Error::Data(format!("{}: the weight is {}, not from 0 to {MAX_WEIGHT:e}", place(row), weights[row])))
-        }
+        Some(row) if weights[row].is_nan() => Err(Problem::in_row(row, "the weight is missing")),
+        Some(row) => Err(Problem::in_row(row, format!("the weight is {}, not from 0 to {MAX_WEIGHT:e}", weights[row]))),
         None => Ok(weights),
     }
 }
 
-fn group_codes(groups: Words, place: &dyn Fn(usize) -> String) -> Result<Vec<u32>> {
+fn group_codes(column: Column) -> Result<Vec<u32>, Problem> {
+    let groups = column.into_words()?;
     if let Some((row, _)) = groups.first(str::is_empty) {
-        return Err(Error::Data(format!("{}: the group is missing", place(row))));
+        return Err(Problem::in_row(row, "the group is missing"));
     }
+    let key = |word: &String| if number::is_zero_padded(word.as_bytes()) { word.clone() } else { cell::key(word) };
     let mut dictionary = Dictionary::default();
-    let codes: Vec<u32> = groups.words.iter().map(|word| dictionary.code(&cell::key(word))).collect();
-    Ok(groups.codes.iter().map(|&code| codes[code as usize]).collect())
+    Ok(groups.by_row(&groups.words.iter().map(|word| dictionary.code(&key(word))).collect::<Vec<_>>()))
 }
 
-/// What pandas and R write beside the data: first in a text file, and last in Parquet.
-fn is_row_index(header: &Header, column: usize) -> bool {
-    let name = header.names.as_ref().map(|names| &*names[column]);
-    name.is_some_and(|name| (column == 0 && matches!(name, "" | "Unnamed: 0")) || name.starts_with("__index_level_"))
-}
-
-/// No tree can learn from such a column, and its words, often names or account numbers, would be saved in the model.
-fn is_identifier(column: &Words) -> bool {
-    let mut counts = vec![0_u32; column.words.len()];
-    let mut is_rare = |code: usize| {
-        counts[code] += 1;
-        counts[code] <= 2 || cell::is_missing(&column.words[code])
-    };
-    column.words.len() >= LEAST_IDENTIFIERS && column.codes.iter().all(|&code| is_rare(code as usize))
-}
-
-fn feature_names(names: &[String], positions: &[usize]) -> Result<Vec<String>> {
-    let names: Vec<String> = positions.iter().map(|&column| name_of(names, column)).collect();
+fn check_distinct(names: &[String]) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     match names.iter().find(|name| !seen.insert(*name)) {
         Some(name) => Err(Error::Data(format!(
             "two columns are called {}; rename one, or leave it out with --drop and its position",
             cell::quote(name)
         ))),
-        None => Ok(names),
+        None => Ok(()),
     }
-}
-
-/// A column's name, or what pandas calls one that has none.
-pub(super) fn name_of(names: &[String], column: usize) -> String {
-    if names[column].is_empty() { format!("Unnamed: {column}") } else { names[column].clone() }
 }
 
 fn class_counts(data: &Dataset) -> String {
@@ -258,12 +242,9 @@ fn class_counts(data: &Dataset) -> String {
     format!("{positives} positive {yes} ({share:.2}%), {} negative {no}", rows - positives)
 }
 
-fn add_list(summary: &mut String, heading: &str, mut items: impl Iterator<Item = String>) {
-    let first: Vec<String> = items.by_ref().take(20).collect();
-    if !first.is_empty() {
-        let _ = write!(summary, "\n  {heading}: {}", first.join(", "));
-    }
-    if let rest @ 1.. = items.count() {
-        let _ = write!(summary, " and {rest} more");
+fn add_list(summary: &mut String, heading: &str, items: impl Iterator<Item = String>) {
+    let list = cell::first_few(items);
+    if !list.is_empty() {
+        let _ = write!(summary, "\n  {heading}: {list}");
     }
 }

@@ -2,7 +2,10 @@
 
 #![cfg(feature = "cli")]
 
+mod columns;
 mod commands;
 mod files;
+mod folders;
 mod fuzz;
+mod prediction;
 mod tables;

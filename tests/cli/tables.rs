@@ -8,16 +8,16 @@ use crate::files::{self, CLEAN, Folder};
 
 const NAN: f32 = f32::NAN;
 
-fn read_as(contents: impl AsRef<[u8]>, roles: Roles, dialect: Dialect) -> Result<Examples> {
+pub fn read_as(contents: impl AsRef<[u8]>, roles: Roles, dialect: Dialect) -> Result<Examples> {
     read_training(&Folder::new().write("table", contents), &roles, &dialect, Threads::from_jobs(Some(3)))
 }
 
-fn read(contents: impl AsRef<[u8]>) -> Result<Examples> {
+pub fn read(contents: impl AsRef<[u8]>) -> Result<Examples> {
     read_as(contents, Roles::default(), Dialect::default())
 }
 
 #[track_caller]
-fn assert_cells(examples: &Examples, expected: &[f32]) {
+pub fn assert_cells(examples: &Examples, expected: &[f32]) {
     let Features::Host(matrix) = examples.data.features() else { panic!("files are read into host memory") };
     let dense = matrix.select_rows(&(0..matrix.rows() as u32).collect::<Vec<_>>(), Threads::ONE).unwrap();
     let (found, expected) =
@@ -26,12 +26,12 @@ fn assert_cells(examples: &Examples, expected: &[f32]) {
 }
 
 #[track_caller]
-fn assert_error(outcome: Result<Examples>, expected: &str) {
+pub fn assert_error(outcome: Result<Examples>, expected: &str) {
     let message = outcome.map(|examples| examples.summary).expect_err(expected).to_string();
     assert!(message.contains(expected), "{message:?} lacks {expected:?}");
 }
 
-fn texts<const N: usize>(words: [&str; N]) -> [Label; N] {
+pub fn texts<const N: usize>(words: [&str; N]) -> [Label; N] {
     words.map(|word| Label::Text(word.into()))
 }
 
@@ -56,7 +56,12 @@ fn every_spelling_and_format_gives_the_same_table() {
         CLEAN.lines().zip(["", "0", "1", "2", "3"]).map(|(line, index)| format!("{index},{line}\n")).collect(),
     ];
     let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let codecs = [Compression::SNAPPY, Compression::LZ4_RAW, Compression::ZSTD(Default::default())];
+    let codecs = [
+        Compression::SNAPPY,
+        Compression::LZ4_RAW,
+        Compression::BROTLI(Default::default()),
+        Compression::ZSTD(Default::default()),
+    ];
     let binary = [utf16, files::gzip(CLEAN.as_bytes())].into_iter().chain(codecs.map(files::parquet));
     for contents in spellings.map(String::into_bytes).into_iter().chain(binary) {
         let examples = read(&contents).unwrap_or_else(|error| panic!("{error} in {}", contents.escape_ascii()));
@@ -103,10 +108,11 @@ fn a_large_file_is_cut_between_records_whatever_the_quotes_hold() {
     let text: String = (0..rows).map(line).collect();
     let expected =
         (0..rows).flat_map(|row| [row as f32, f32::from(row % 9 != 0), if row < 50_000 { NAN } else { 0.0 }]);
+    let read = |text: &str| read_as(text, Roles { numeric: vec!["0".into()], ..Roles::default() }, Dialect::default());
     assert_cells(&read(&text).unwrap(), &expected.collect::<Vec<_>>());
     let line_number = 1 + text[..text.find("\n59990,").unwrap() + 1].matches('\n').count();
     assert_error(
-        read(text.replace("\n59990,", "\noops,")),
+        read(&text.replace("\n59990,", "\noops,")),
         &format!("line {line_number}, column 0: \"oops\" is not a number"),
     );
 }
@@ -128,7 +134,7 @@ fn faults_are_named_with_their_place() {
         ("oops,red,no\n1,blue,yes\n2,red,no\n3,red,no\n".into(), "line 1, column 0"),
         ("a,,\nb,2,yes\nc,3,no\nd,3,no\n".into(), "line 1, column 2: the label is missing"),
         ("a;label\n1,234;0\n2,345;1\n".into(), "--decimal"),
-        ((0..30).map(|row| format!("${row},{}\n", row % 2)).collect(), "\"$0\" is not a number"),
+        ((0..30).map(|row| format!("{row} kg,{}\n", row % 2)).collect(), "\"0 kg\" is not a number"),
         ("a,b,label\n".into(), "no rows"),
         (String::new(), "the file is empty"),
         ("0,".repeat(1_000_001), "columns, which is the limit"),
@@ -167,25 +173,4 @@ fn options_settle_what_the_file_leaves_open() {
         read_as(table.replace("0.5", "-1"), roles(&["1"]), Dialect::default()),
         "line 3, column \"w\": the weight is -1",
     );
-}
-
-#[test]
-fn dates_are_ordered_unless_day_and_month_could_be_swapped() {
-    let read = |[a, b]: [&str; 2]| {
-        read_as(
-            format!("t,x,label\n{a},1,0\n{b},2,1\n"),
-            Roles { time: Some("t".into()), ..Roles::default() },
-            Dialect::default(),
-        )
-    };
-    for pair in [
-        ["9", "10"],
-        ["2024-01-31 9:00", "2024-01-31T10:00"],
-        ["13.1.2024", "2.2.2024"],
-        ["1/31/2024 12:05 AM", "1/31/2024 1:00 PM"],
-    ] {
-        let times = read(pair).unwrap().times.unwrap();
-        assert!(times[0] < times[1], "{pair:?}");
-    }
-    assert_error(read(["1/2/2024", "2/1/2024"]), "not clear which are the year");
 }

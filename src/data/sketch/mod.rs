@@ -188,7 +188,7 @@ pub(crate) enum Summary {
 impl Summary {
     /// From a feature's sampled values, and their weights.
     fn new(feature: usize, values: &[f32], weights: Option<&[f32]>, schema: &Schema, max_bin: usize) -> Self {
-        match schema.categories.get(&feature).map(Vec::len) {
+        match schema.unordered_categories(feature).map(<[_]>::len) {
             Some(count @ ..=MAX_SPLIT_CATEGORIES) => Self::Categorical((0..count as u32).collect()),
             Some(_) => Self::Categorical(ValueCounts::of(values, weights).commonest()),
             None => Self::Numeric(Numeric::new(ValueCounts::of(values, weights), values, max_bin)),

@@ -182,7 +182,8 @@ impl DMatrix {
         if source.schema.categories.is_empty() {
             return Ok(());
         }
-        let kind = |feature| if source.schema.categories.contains_key(&feature) { c"c" } else { c"float" }.as_ptr();
+        let kind =
+            |feature| if source.schema.unordered_categories(feature).is_some() { c"c" } else { c"float" }.as_ptr();
         let kinds: Vec<_> = (0..source.features.columns()).map(kind).collect();
         // SAFETY: these are as many static C strings as stated.
         unsafe {

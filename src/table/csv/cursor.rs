@@ -10,9 +10,13 @@ use fearless_simd::Simd;
 use super::short::Short;
 use crate::table::MAX_FIELD_BYTES;
 use crate::table::input::is_line_end;
+use crate::table::number::is_zero_padded;
 
 /// The separator that stands for any run of spaces and tabs.
 pub const SPACES: u8 = b' ';
+
+/// The separator of a file that has one column. No text has this character.
+pub const NO_SEPARATOR: u8 = 0x1f;
 
 /// A field as it stands in the file, with its quotes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,11 +97,12 @@ impl<'a> Cursor<'a> {
         if self.separator == SPACES { None } else { Short::at_start(simd, &self.text[self.at..], self.separator) }
     }
 
-    /// Reads the field if it is a plain number with a decimal point.
+    /// Reads the field if it is a plain number with a decimal point, and does not start as `038` does.
     #[inline(always)]
     pub fn plain_number<S: Simd>(&mut self, simd: S) -> Option<f64> {
         if let Some(short) = self.short(simd)
             && let Some(number) = short.number()
+            && !short.is_zero_padded()
         {
             self.at += short.len;
             return Some(number);
@@ -107,7 +112,7 @@ impl<'a> Cursor<'a> {
         if self.ends_field(self.peek()) {
             return Some(f64::NAN);
         }
-        let (value, length) = fast_float2::parse_partial(rest).ok()?;
+        let (value, length) = fast_float2::parse_partial(rest).ok().filter(|_| !is_zero_padded(rest))?;
         rest.get(length).is_none_or(|&byte| self.ends_field(byte)).then(|| {
             self.at += length;
             value
@@ -149,6 +154,18 @@ impl<'a> Cursor<'a> {
         }
         self.at += usize::from(self.separator != SPACES);
         true
+    }
+
+    /// Passes over a record, and says whether it has so many fields, apart from empty ones after them.
+    pub fn pass_record(&mut self, width: usize) -> Result<bool, &'static str> {
+        let (mut fields, mut has_more) = (0, false);
+        loop {
+            has_more |= !self.field()?.is_empty() && fields >= width;
+            fields += 1;
+            if !self.next_field() {
+                return Ok(fields >= width && !has_more);
+            }
+        }
     }
 
     /// Reads the rest of a record, but no more than `most` fields.

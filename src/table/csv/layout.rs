@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::cursor::{Cursor, SPACES};
+use super::Expected;
+use super::cursor::{Cursor, NO_SEPARATOR, SPACES};
 use crate::error::ensure;
-use crate::table::{Decimal, Dialect, Header, MAX_TABLE_COLUMNS, cell, check_size, input};
+use crate::table::{Decimal, Dialect, Header, MAX_TABLE_COLUMNS, cell, check_size, input, number};
 use crate::{Error, Result};
 
 const SAMPLE_RECORDS: usize = 400;
@@ -21,8 +22,17 @@ pub struct Layout {
     pub start: usize,
     /// The lines above the header or the data.
     pub lines_above: usize,
-    /// The columns that hold mostly words there.
-    pub wordy: Vec<bool>,
+    /// What each column holds there.
+    pub columns: Vec<Fields>,
+}
+
+/// The narrowest kind that all of a column's first fields are of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fields {
+    Integers,
+    Numbers,
+    /// Anything that has to be looked at as a word: also `$5`, `038`, and `1,200` where the decimal mark is unknown.
+    Words,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +43,7 @@ enum Content {
 }
 
 struct Record {
-    span: std::ops::Range<usize>,
+    range: std::ops::Range<usize>,
     cells: Vec<String>,
     contents: Vec<Content>,
 }
@@ -80,15 +90,15 @@ impl Sample {
                 break;
             };
             let words: Vec<String> = fields.iter().map(|field| cell::clean(&field.text())).collect();
-            let content = |word: &String| match cell::any_number(word) {
-                Some(number) if number.is_nan() => Content::Nothing,
+            let content = |word: &String| match cell::amount(word) {
+                Some(_) if cell::is_missing(word) => Content::Nothing,
                 Some(_) => Content::Number,
                 None => Content::Word,
             };
             cells += words.len();
             *widths.entry(words.len()).or_default() += 1;
             records.push(Record {
-                span: start..cursor.at,
+                range: start..cursor.at,
                 contents: words.iter().map(content).collect(),
                 cells: words,
             });
@@ -145,10 +155,10 @@ impl Sample {
                 .filter(|&(&found, &kind)| kind == Content::Number && found == content)
                 .count()
         };
-        let spans = |record: &Record| record.cells.len() + 1 >= self.width && record.filled() > self.width.min(2) - 1;
+        let ranges = |record: &Record| record.cells.len() + 1 >= self.width && record.filled() > self.width.min(2) - 1;
         if !kinds.contains(&Content::Number) {
             // With only words to go by, a header is a line whose words never come again in their columns.
-            let first = self.records.iter().position(spans).unwrap_or(0);
+            let first = self.records.iter().position(ranges).unwrap_or(0);
             let repeats = (0..self.width).any(|column| self.comes_again(first, column));
             return (first, !repeats && self.records[first].count(Content::Word) > 0);
         }
@@ -163,7 +173,7 @@ impl Sample {
         let distinct =
             |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).collect::<HashSet<_>>().len();
         let above = self.records[..data].iter().enumerate().rev();
-        let header = above.filter(|(_, record)| spans(record)).max_by_key(|(_, record)| distinct(record));
+        let header = above.filter(|(_, record)| ranges(record)).max_by_key(|(_, record)| distinct(record));
         if let Some((at, record)) = header
             && 2 * (record.cells.len() - record.count(Content::Nothing)) > self.records[data].filled()
         {
@@ -188,6 +198,34 @@ impl Sample {
         (first, is_header)
     }
 
+    /// The same for a file to predict for, of which no line may be passed over if it could be a row.
+    fn top_for(&self, expected: &Expected, (top, is_header): (usize, bool), kinds: &[Content]) -> (usize, bool) {
+        let is_named = |record: &Record| {
+            let mut names = record.cells.iter().zip(&record.contents).filter(|(cell, _)| (expected.is_name)(cell));
+            let count = names.clone().count();
+            // Names that are numbers could be values, unless they are all there.
+            2 * count > expected.widths[0]
+                && (count >= expected.widths[0] || names.any(|name| *name.1 == Content::Word))
+        };
+        let candidates = &self.records[..self.records.len().min(top + LEAST_RECORDS)];
+        let could_be_top = |at: usize| candidates[at].count(Content::Word) > 0 || at <= top;
+        if let Some(at) = (0..candidates.len()).find(|&at| could_be_top(at) && is_named(&candidates[at])) {
+            return (at, true);
+        }
+        let record = &self.records[top];
+        let numeric = || record.contents.iter().zip(kinds).filter(|(_, kind)| **kind == Content::Number);
+        let words = numeric().filter(|(content, _)| **content == Content::Word).count();
+        let is_whole = |record: &Record| record.cells.iter().all(|cell| cell.parse::<u32>().is_ok());
+        let names_numbers = 2 * words > numeric().count()
+            || (record.count(Content::Word) <= 1
+                && record.run().is_some()
+                && !self.records[top + 1..].iter().any(is_whole));
+        let is_row = record.cells.iter().any(|cell| (expected.is_category)(cell));
+        // Without numbers to go by, only a model with names can tell that a line is no row: by the error it gives.
+        let is_sure = names_numbers || (expected.has_names && numeric().count() == 0);
+        if is_header && is_sure && !is_row { (top, true) } else { (0, false) }
+    }
+
     /// Whether a later record has the same value in this column.
     fn comes_again(&self, record: usize, column: usize) -> bool {
         let mut cells = self.records.iter().skip(record).map(|record| record.cells.get(column));
@@ -195,40 +233,56 @@ impl Sample {
     }
 }
 
-/// The decimal mark of the numbers that can be read in only one way.
-fn decimal(rows: &[Record], kinds: &[Content], separator: u8) -> Result<Option<Decimal>> {
+/// The decimal mark of the numbers that can be read in only one way, if they agree.
+fn decimal(rows: &[Record], kinds: &[Content]) -> Option<Decimal> {
     let numeric = rows.iter().flat_map(|row| row.cells.iter().zip(kinds)).filter(|(_, kind)| **kind == Content::Number);
-    let (mut points, mut commas, mut doubtful) = (0, 0, None);
-    for (cell, _) in numeric.filter(|(cell, _)| cell.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-')) {
-        match (Decimal::Point.parse(cell), Decimal::Comma.parse(cell)) {
-            (Some(_), None) => points += 1,
-            (None, Some(_)) => commas += 1,
-            (Some(a), Some(b)) if a != b && (separator == b';' || cell.contains(',')) => doubtful = Some(cell),
-            _ => {}
-        }
-    }
-    match (points, commas, doubtful) {
-        (0, 0, Some(cell)) => Err(Error::Data(format!(
-            "{} can be read in two ways. Say which decimal mark the file uses, with --decimal point or --decimal comma",
-            cell::quote(cell)
-        ))),
-        (1.., 0, _) => Ok(Some(Decimal::Point)),
-        _ => Ok((commas > points).then_some(Decimal::Comma)),
+    let marked = numeric.filter(|(cell, _)| cell.contains(['.', ',']));
+    let mut marks = marked.filter_map(|(cell, _)| cell::amount(cell)?.only_mark());
+    marks.next().filter(|&first| marks.all(|mark| mark == first))
+}
+
+fn fields(cell: &str, decimal: Option<Decimal>, separator: u8) -> Fields {
+    let is_doubtful =
+        || decimal.is_none() && separator == b';' && cell::amount(cell).is_some_and(|it| it.is_ambiguous());
+    if cell::number(cell, decimal).is_none() || number::is_zero_padded(cell.as_bytes()) || is_doubtful() {
+        Fields::Words
+    } else if cell.parse::<i128>().is_ok() || cell::is_missing(cell) {
+        Fields::Integers
+    } else {
+        Fields::Numbers
     }
 }
 
+/// Whether the first line shows that the file is nothing but a model's one feature. Its commas and spaces are then
+/// parts of the values.
+fn is_one_column(text: &[u8], at: usize, expected: &Expected) -> bool {
+    let mut cursor = Cursor { text, at, separator: NO_SEPARATOR };
+    let first =
+        (expected.widths[0] == 1 && cursor.next_record(text.len(), false)).then(|| cursor.field().ok()).flatten();
+    first.map(|field| cell::clean(&field.text())).is_some_and(|word| {
+        let has_commas = expected.decimal == Some(Decimal::Comma) && cell::number(&word, expected.decimal).is_some();
+        has_commas || (expected.is_name)(&word) || (expected.is_category)(&word)
+    })
+}
+
 impl Layout {
-    pub fn new(text: &[u8], dialect: &Dialect, widths: &[usize]) -> Result<Self> {
+    pub fn new(text: &[u8], dialect: &Dialect, expected: Option<&Expected>) -> Result<Self> {
         let skipped = dialect.skip_lines.unwrap_or(0);
         let from = std::iter::once(0).chain(input::line_starts(text)).nth(skipped).unwrap_or(text.len());
-        let sample = dialect.separator.map_or_else(|| Sample::best(text, from), |given| Sample::new(text, from, given));
+        let lone = expected.is_some_and(|expected| is_one_column(text, from, expected)).then_some(NO_SEPARATOR);
+        let sample = (dialect.separator.or(lone))
+            .map_or_else(|| Sample::best(text, from), |given| Sample::new(text, from, given));
         if let (Some((at, problem)), ..LEAST_RECORDS) = (sample.fault, sample.records.len()) {
             return Err(Error::Data(format!("line {}: {problem}", input::line_of(text, at))));
         }
         ensure!(!sample.records.is_empty(), Data, "there are no rows: the file is empty");
         check_size(0, sample.width)?;
         let kinds = sample.kinds();
-        let (mut top, found) = sample.top(&kinds);
+        let guess = sample.top(&kinds);
+        let (mut top, found) = match expected {
+            Some(expected) if dialect.header != Some(true) => sample.top_for(expected, guess, &kinds),
+            _ => guess,
+        };
         let has_header = dialect.header.unwrap_or(found);
         if dialect.skip_lines.is_some() || has_header != found {
             top = 0;
@@ -245,23 +299,27 @@ impl Layout {
             names.resize(names.len().max(filled), String::new());
             Header { width: names.len(), names: Some(names) }
         } else {
-            let ends_in_separator = filled < sample.width && sample.width > 1 && !widths.contains(&sample.width);
+            let is_expected = expected.is_some_and(|expected| expected.widths.contains(&sample.width));
+            let ends_in_separator = filled < sample.width && sample.width > 1 && !is_expected;
             Header { width: sample.width - usize::from(ends_in_separator), names: None }
         };
         check_size(0, header.width)?;
+        let decimal = dialect.decimal.or_else(|| decimal(rows, &kinds));
+        let widest = |column: usize| {
+            let cells = rows.iter().filter_map(|row| row.cells.get(column));
+            cells.map(|cell| fields(cell, decimal, sample.separator)).max().unwrap_or(Fields::Numbers)
+        };
         Ok(Self {
             separator: sample.separator,
-            decimal: dialect
-                .decimal
-                .map_or_else(|| decimal(rows, &kinds, sample.separator), |given| Ok(Some(given)))?,
+            decimal,
             // Without a header, rows of bare separators may come before the first that was sampled.
             start: if has_header {
-                first.span.end
+                first.range.end
             } else {
-                top.checked_sub(1).map_or(from, |above| sample.records[above].span.end)
+                top.checked_sub(1).map_or(from, |above| sample.records[above].range.end)
             },
-            lines_above: input::line_of(text, first.span.start) - 1,
-            wordy: (0..header.width).map(|column| kinds.get(column) == Some(&Content::Word)).collect(),
+            lines_above: input::line_of(text, first.range.start) - 1,
+            columns: (0..header.width).map(widest).collect(),
             header,
         })
     }

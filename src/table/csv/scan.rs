@@ -1,7 +1,7 @@
 //! One parallel pass over the rows.
 //!
-//! The text is cut at line ends, and each stretch writes straight into its part of the columns. A cut may fall inside
-//! a quoted field; then the stretch before it ends late, and the next is read again from there.
+//! The text is cut at line ends, and each chunk writes straight into its part of the columns. A cut may fall inside
+//! a quoted field; then the chunk before it ends late, and the next is read again from there.
 
 use std::ops::Range;
 
@@ -11,25 +11,72 @@ use foldhash::HashMap;
 use super::Csv;
 use super::cursor::{Cursor, Field};
 use crate::memory::try_zeroed;
-use crate::table::column::{Dictionary, Want, Words};
+use crate::table::column::{Dictionary, Words};
 use crate::table::input::{self, is_line_end};
-use crate::table::{Decimal, cell, check_size};
+use crate::table::{Decimal, cell, check_size, number};
 use crate::{Error, Result, Threads};
 
-/// The least and the most bytes of a stretch. Each has to learn a column's words anew, so longer is quicker.
-const STRETCH_BYTES: [usize; 2] = [1 << 20, 16 << 20];
+/// The least and the most bytes of a chunk. Each has to learn a column's words anew, so longer is quicker.
+const CHUNK_BYTES: [usize; 2] = [1 << 20, 16 << 20];
 
-/// The words in a column that was read as numbers.
+/// A number of more bytes than this may have more digits than f32 keeps.
+const SHORT_NUMBER_BYTES: usize = 7;
+
+/// How a column's fields are read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Plan {
+    Skip,
+    Words,
+    Numbers(Spelling),
+}
+
+/// Which fields are numbers beyond doubt. With any other, the column has to be read as words.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spelling {
+    /// Without one, numbers have a point and no marks between their thousands.
+    pub decimal: Option<Decimal>,
+    /// Another mark, under which a number must not have another value.
+    pub rival: Option<Decimal>,
+    /// Whether `038` may be a code.
+    pub may_be_codes: bool,
+}
+
+impl Spelling {
+    /// NaN for a word.
+    #[inline(never)]
+    fn read(self, field: Field, seen: &mut Seen) -> f64 {
+        if seen.word {
+            return f64::NAN;
+        }
+        let text = field.text();
+        let number = self.number(&text);
+        (seen.word, seen.comma) = (number.is_none(), seen.comma || text.contains(','));
+        number.unwrap_or(f64::NAN)
+    }
+
+    fn number(self, text: &str) -> Option<f64> {
+        let is_code = self.may_be_codes && number::is_zero_padded(text.trim_start_matches([' ', '\'']).as_bytes());
+        let value = cell::number(text, self.decimal).filter(|_| !is_code)?;
+        let other = self.rival.and_then(|rival| cell::number(text, Some(rival)));
+        other.is_none_or(|other| other.total_cmp(&value).is_eq()).then_some(value)
+    }
+}
+
+/// What the fields of a column of numbers were like.
 #[derive(Clone, Copy, Default)]
-pub struct Strays<'a> {
-    pub count: usize,
-    pub first: Option<(usize, Field<'a>)>,
+pub struct Seen {
+    /// Whether any was no number.
+    pub word: bool,
+    /// Whether any was long.
+    pub long_number: bool,
+    /// Whether any had a comma.
+    pub comma: bool,
 }
 
 /// A column after the pass: the bits of its numbers, or its codes.
-pub struct Scanned<'a> {
+pub struct Scanned {
     pub column: Words,
-    pub strays: Strays<'a>,
+    pub seen: Seen,
 }
 
 #[derive(Default)]
@@ -37,7 +84,7 @@ struct Tally<'a> {
     dictionary: Dictionary<Field<'a>>,
     /// The codes of the short texts that have proved to be whole fields.
     known: HashMap<u128, u32>,
-    strays: Strays<'a>,
+    seen: Seen,
 }
 
 impl<'a> Tally<'a> {
@@ -55,16 +102,22 @@ impl<'a> Tally<'a> {
     }
 }
 
-struct Stretch<'a> {
+struct Chunk<'a> {
     rows: usize,
     end: usize,
     tallies: Vec<Tally<'a>>,
+    /// Where the records start that were passed over for their number of fields.
+    ragged: Vec<usize>,
 }
 
-/// Where a record starts, and what is wrong with it.
-type Fault = (usize, String);
+enum Fault {
+    /// A record has too few or too many fields.
+    Ragged,
+    /// Where a record starts that cannot be split into fields, and why.
+    Unreadable(usize, &'static str),
+}
 
-/// The most records that can start in a stretch: its lines that are not empty.
+/// The most records that can start in a chunk: its lines that are not empty.
 fn most_records(text: &[u8], width: usize) -> usize {
     let blocks = text.chunks(128).zip(text[1..].chunks(128));
     let starts = |(a, b): (&[u8], &[u8])| {
@@ -73,74 +126,92 @@ fn most_records(text: &[u8], width: usize) -> usize {
     1 + blocks.map(|block| usize::from(starts(block))).sum::<usize>().min(text.len() / width)
 }
 
-impl<'a> Csv<'a> {
-    /// Reads as words the columns that are wanted so, and all others that are wanted as numbers.
-    pub(super) fn scan(&self, wants: &[Want], threads: Threads) -> Result<Vec<Scanned<'a>>> {
-        let width = wants.len();
-        let size = (self.text.len() / (8 * threads.count())).clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
-        let spans = input::stretches(self.text, self.layout.start, size.max(1024 * width))?;
-        let rooms = threads.map(&spans, |span| most_records(&self.text[span.clone()], width));
-        let room = rooms.iter().sum();
-        check_size(room, width)?;
-        let allocate = |&want| try_zeroed(if want == Want::Skip { 0 } else { room });
-        let mut columns: Vec<Vec<u32>> = wants.iter().map(allocate).collect::<Result<_>>()?;
+impl Csv<'_> {
+    pub(super) fn scan(&self, plans: &[Plan], threads: Threads) -> Result<Vec<Scanned>> {
+        let width = plans.len();
+        let size = (self.text.len() / (8 * threads.count())).clamp(CHUNK_BYTES[0], CHUNK_BYTES[1]);
+        let ranges = input::chunks(&self.text, self.layout.start, size.max(1024 * width))?;
+        let capacities = threads.map(&ranges, |range| most_records(&self.text[range.clone()], width));
+        let capacity = capacities.iter().sum();
+        check_size(capacity, width)?;
+        let allocate = |&plan| try_zeroed(if plan == Plan::Skip { 0 } else { capacity });
+        let mut columns: Vec<Vec<u32>> = plans.iter().map(allocate).collect::<Result<_>>()?;
         let mut unclaimed: Vec<&mut [u32]> = columns.iter_mut().map(Vec::as_mut_slice).collect();
         let mut claim =
-            |&room| unclaimed.iter_mut().map(|rest| rest.split_off_mut(..room).unwrap_or_default()).collect();
-        let mut parts: Vec<Vec<&mut [u32]>> = rooms.iter().map(&mut claim).collect();
+            |&capacity| unclaimed.iter_mut().map(|rest| rest.split_off_mut(..capacity).unwrap_or_default()).collect();
+        let mut parts: Vec<Vec<&mut [u32]>> = capacities.iter().map(&mut claim).collect();
 
-        let guesses = threads.map(spans.iter().zip(&mut parts), |(span, out)| self.stretch(span.clone(), wants, out));
-        let (mut at, mut rows) = (self.layout.start, Vec::new());
-        let mut tallies: Vec<Vec<Tally>> = wants.iter().map(|_| Vec::new()).collect();
-        for ((span, out), guess) in spans.iter().zip(&mut parts).zip(guesses) {
-            let stretch = if at == span.start { guess } else { self.stretch(at..span.end, wants, out) };
-            let stretch = stretch
-                .map_err(|(at, problem)| Error::Data(format!("line {}: {problem}", input::line_of(self.text, at))))?;
-            at = stretch.end;
-            rows.push(stretch.rows);
-            tallies.iter_mut().zip(stretch.tallies).for_each(|(all, tally)| all.push(tally));
+        let guesses =
+            threads.map(ranges.iter().zip(&mut parts), |(range, out)| self.read_chunk(range.clone(), plans, out));
+        let (mut at, mut rows, mut ragged) = (self.layout.start, Vec::new(), Vec::new());
+        let mut tallies: Vec<Vec<Tally>> = plans.iter().map(|_| Vec::new()).collect();
+        for ((range, out), guess) in ranges.iter().zip(&mut parts).zip(guesses) {
+            let chunk = if at == range.start { guess } else { self.read_chunk(at..range.end, plans, out) };
+            let chunk = chunk.map_err(|fault| {
+                let Fault::Unreadable(at, problem) = fault else { unreachable!("ragged records are passed over") };
+                Error::Data(format!("line {}: {problem}", input::line_of(&self.text, at)))
+            })?;
+            ragged.extend(chunk.ragged);
+            at = chunk.end;
+            rows.push(chunk.rows);
+            tallies.iter_mut().zip(chunk.tallies).for_each(|(all, tally)| all.push(tally));
         }
-        let join = |((cells, tallies), &want)| join(cells, tallies, want, &rooms, &rows);
-        Ok(threads.for_work(room * width).map(columns.into_iter().zip(tallies).zip(wants), join))
+        self.ragged.get_or_init(|| ragged);
+        let join = |((cells, tallies), &plan)| join(cells, tallies, plan, &capacities, &rows);
+        Ok(threads.for_work(capacity * width).map(columns.into_iter().zip(tallies).zip(plans), join))
     }
 
-    fn stretch(&self, span: Range<usize>, wants: &[Want], out: &mut [&mut [u32]]) -> Result<Stretch<'a>, Fault> {
-        dispatch!(Level::new(), simd => self.stretch_with(simd, span, wants, out))
+    fn read_chunk(&self, range: Range<usize>, plans: &[Plan], out: &mut [&mut [u32]]) -> Result<Chunk<'_>, Fault> {
+        let mut read = |counts_fields| dispatch!(Level::new(), simd => self.read_chunk_with(simd, range.clone(), plans, out, counts_fields));
+        match read(false) {
+            Err(Fault::Ragged) => read(true),
+            outcome => outcome,
+        }
     }
 
+    /// If it `counts_fields` first, it passes over the ragged ones.
     #[inline(always)]
-    fn stretch_with<S: Simd>(
+    fn read_chunk_with<S: Simd>(
         &self,
         simd: S,
-        span: Range<usize>,
-        wants: &[Want],
+        range: Range<usize>,
+        plans: &[Plan],
         out: &mut [&mut [u32]],
-    ) -> Result<Stretch<'a>, Fault> {
-        let (mut cursor, decimal) = (Cursor { at: span.start, ..self.cursor() }, self.layout.decimal);
-        let has_points = decimal != Some(Decimal::Comma);
-        let mut tallies: Vec<Tally> = wants.iter().map(|_| Tally::default()).collect();
-        let mut row = 0;
-        while cursor.next_record(span.end, self.keep_bare) {
+        counts_fields: bool,
+    ) -> Result<Chunk<'_>, Fault> {
+        let (mut cursor, mut row, mut ragged) = (Cursor { at: range.start, ..self.cursor() }, 0, Vec::new());
+        let mut tallies: Vec<Tally> = plans.iter().map(|_| Tally::default()).collect();
+        while cursor.next_record(range.end, self.keep_bare) {
             let start = cursor.at;
-            let fault = |problem: &str| (start, problem.to_owned());
-            let mut more = true;
-            for ((&want, out), tally) in wants.iter().zip(out.iter_mut()).zip(&mut tallies) {
-                if !more {
-                    return Err(self.wrong_width(start));
+            let fault = |problem| Fault::Unreadable(start, problem);
+            if counts_fields {
+                if !cursor.pass_record(plans.len()).map_err(fault)? {
+                    ragged.push(start);
+                    continue;
                 }
-                let value = match want {
-                    Want::Skip => cursor.field().map(|_| 0).map_err(fault)?,
-                    Want::Words => tally.word(simd, &mut cursor).map_err(fault)?,
-                    Want::Numbers | Want::Either => {
-                        let plain = if has_points { cursor.plain_number(simd) } else { None };
+                cursor.at = start;
+            }
+            let mut more = true;
+            for ((plan, out), tally) in plans.iter().zip(out.iter_mut()).zip(&mut tallies) {
+                if !more {
+                    return Err(Fault::Ragged);
+                }
+                let value = match *plan {
+                    Plan::Skip => cursor.field().map(|_| 0).map_err(fault)?,
+                    Plan::Words => tally.word(simd, &mut cursor).map_err(fault)?,
+                    Plan::Numbers(spelling) => {
+                        let (from, has_points) = (cursor.at, spelling.decimal != Some(Decimal::Comma));
+                        let plain =
+                            if has_points & spelling.rival.is_none() { cursor.plain_number(simd) } else { None };
                         let number = match plain {
                             Some(number) => number,
-                            None => tally.strays.number(cursor.field().map_err(fault)?, decimal, row),
+                            None => spelling.read(cursor.field().map_err(fault)?, &mut tally.seen),
                         };
+                        tally.seen.long_number |= cursor.at - from > SHORT_NUMBER_BYTES;
                         (number as f32).to_bits()
                     }
                 };
-                // Only a record that is too short can lack room, and it ends in an error.
+                // Only a record that is too short can lack room.
                 if let Some(cell) = out.get_mut(row) {
                     *cell = value;
                 }
@@ -148,51 +219,33 @@ impl<'a> Csv<'a> {
             }
             while more {
                 if !cursor.field().map_err(fault)?.is_empty() {
-                    return Err(self.wrong_width(start));
+                    return Err(Fault::Ragged);
                 }
                 more = cursor.next_field();
             }
             row += 1;
         }
-        Ok(Stretch { rows: row, end: cursor.at, tallies })
-    }
-
-    #[cold]
-    fn wrong_width(&self, at: usize) -> Fault {
-        let fields = Cursor { at, ..self.cursor() }.record(crate::table::MAX_TABLE_COLUMNS).unwrap_or_default();
-        let first = fields.first().map(|field| cell::quote(&field.text())).unwrap_or_default();
-        let (found, width) = (fields.len(), self.layout.header.width);
-        (at, format!("the table has {width} columns, but this line, which starts with {first}, has {found}"))
+        Ok(Chunk { rows: row, end: cursor.at, tallies, ragged })
     }
 }
 
-impl<'a> Strays<'a> {
-    #[inline(never)]
-    fn number(&mut self, field: Field<'a>, decimal: Option<Decimal>, row: usize) -> f64 {
-        cell::number(&field.text(), decimal).unwrap_or_else(|| {
-            self.count += 1;
-            self.first.get_or_insert((row, field));
-            f64::NAN
-        })
-    }
-}
-
-/// Closes the gaps between the stretches' parts of a column, and gives their words common codes.
-fn join<'a>(mut cells: Vec<u32>, tallies: Vec<Tally<'a>>, want: Want, rooms: &[usize], rows: &[usize]) -> Scanned<'a> {
-    let (mut from, mut to, mut dictionary, mut strays) = (0, 0, Dictionary::default(), Strays::default());
-    for ((tally, room), rows) in tallies.into_iter().zip(rooms).zip(rows).filter(|_| want != Want::Skip) {
+/// Closes the gaps between the chunks' parts of a column, and gives their words common codes.
+fn join(mut cells: Vec<u32>, tallies: Vec<Tally>, plan: Plan, capacities: &[usize], rows: &[usize]) -> Scanned {
+    let (mut from, mut to, mut dictionary, mut seen) = (0, 0, Dictionary::default(), Seen::default());
+    for ((tally, capacity), rows) in tallies.into_iter().zip(capacities).zip(rows).filter(|_| plan != Plan::Skip) {
         if from != to {
             cells.copy_within(from..from + rows, to);
         }
-        if want == Want::Words {
+        if plan == Plan::Words {
             let codes: Vec<u32> = tally.dictionary.into_keys().map(|field| dictionary.code(&field)).collect();
             cells[to..to + rows].iter_mut().for_each(|code| *code = codes[*code as usize]);
         }
-        strays.count += tally.strays.count;
-        strays.first = strays.first.or(tally.strays.first.map(|(row, field)| (to + row, field)));
-        (from, to) = (from + room, to + rows);
+        seen.word |= tally.seen.word;
+        seen.long_number |= tally.seen.long_number;
+        seen.comma |= tally.seen.comma;
+        (from, to) = (from + capacity, to + rows);
     }
     cells.truncate(to);
     let words = dictionary.into_keys().map(|field: Field| cell::clean(&field.text())).collect();
-    Scanned { column: Words { codes: cells, words }, strays }
+    Scanned { column: Words { codes: cells, words, ..Words::default() }, seen }
 }

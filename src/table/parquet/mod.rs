@@ -1,177 +1,178 @@
-//! Parquet, read a column at a time.
+//! Parquet: one file, or a folder of part files with Hive's partitions.
 
-mod chunk;
+mod folder;
+mod part;
+
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use parquet::basic::{ConvertedType, LogicalType, Type};
-use parquet::data_type::{
-    BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type, Int96Type,
-};
-use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::schema::types::ColumnDescPtr;
+use foldhash::HashMap;
+use part::Part;
 
-use super::column::{Column, Dictionary, Want, Words, convert};
-use super::{Header, Reader, cell, check_size};
+use super::arrow::{Builder, Contents};
+use super::column::{Column, Declared, Dictionary, Origin, Want, Words};
+use super::{Decimal, Header, Marks, Reader, Source, cell, check_size, input};
 use crate::error::ensure;
 use crate::memory::try_reserve;
 use crate::{Error, Result, Threads};
 
+/// A file of the table.
+struct Member {
+    part: Part,
+    /// Its path within the folder, or nothing if it is the whole table.
+    path: PathBuf,
+    /// The leaf of each of the table's stored columns.
+    leaves: Vec<usize>,
+    /// Its value of each partition column.
+    partitions: Vec<String>,
+}
+
 pub struct Parquet {
-    file: SerializedFileReader<Bytes>,
+    members: Vec<Member>,
+    /// The stored columns, then the partition columns.
     header: Header,
+    stored: usize,
     rows: usize,
+    decimal: Option<Decimal>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Scalar {
-    Null,
-    Bool(bool),
-    Integer(i128),
-    /// The bits of an f64.
-    Float(u64),
-}
-
-impl Scalar {
-    fn float(value: f64) -> Self {
-        Self::Float(value.to_bits())
+/// Names the part file in an error.
+fn within(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Data(message) if !path.as_os_str().is_empty() => Error::Data(format!("{}: {message}", path.display())),
+        other => other,
     }
-
-    fn number(self) -> f32 {
-        match self {
-            Self::Null => f32::NAN,
-            Self::Bool(value) => value.into(),
-            Self::Integer(value) => i64::try_from(value).map_or_else(|_| value as f32, |small| small as f32),
-            Self::Float(bits) => f64::from_bits(bits) as f32,
-        }
-    }
-
-    fn word(self) -> String {
-        match self {
-            Self::Null => String::new(),
-            Self::Bool(value) => value.to_string(),
-            Self::Integer(value) => value.to_string(),
-            Self::Float(bits) => f64::from_bits(bits).to_string(),
-        }
-    }
-}
-
-fn damaged(error: impl std::fmt::Display) -> Error {
-    Error::Data(format!("it cannot be read as Parquet: {error}"))
-}
-
-/// The library trusts some lengths in a file, and panics where they are wrong.
-fn guarded<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
-    crate::table::input::without_panic(work).unwrap_or_else(|| Err(damaged("it is damaged")))
 }
 
 impl Parquet {
-    pub fn open(bytes: Bytes) -> Result<Self> {
-        let file = guarded(|| SerializedFileReader::new(bytes).map_err(damaged))?;
-        let metadata = file.metadata().file_metadata();
-        let names: Vec<String> =
-            metadata.schema_descr().columns().iter().map(|column| cell::clean(&column.path().string())).collect();
-        let rows = usize::try_from(metadata.num_rows()).map_err(damaged)?;
-        check_size(rows, names.len())?;
-        Ok(Self { header: Header { width: names.len(), names: Some(names) }, rows, file })
+    pub fn open(bytes: Bytes, decimal: Option<Decimal>) -> Result<Self> {
+        Self::join(vec![(PathBuf::new(), Part::open(bytes)?)], decimal)
     }
 
-    fn descriptor(&self, column: usize) -> ColumnDescPtr {
-        self.file.metadata().file_metadata().schema_descr().column(column)
+    pub fn open_folder(folder: &Path, decimal: Option<Decimal>, threads: Threads) -> Result<Self> {
+        let parts = threads.map(folder::files(folder)?, |file| {
+            let path = file.strip_prefix(folder).unwrap_or(&file).to_owned();
+            let open = || {
+                let bytes = input::load(&file)?;
+                let is_parquet = matches!(input::kind(&bytes), Ok(input::Kind::Parquet));
+                ensure!(is_parquet, Data, "it is not Parquet, as every file of a folder must be");
+                Part::open(bytes)
+            };
+            let part = open().map_err(within(&path))?;
+            Ok((path, part))
+        });
+        Self::join(parts.into_iter().collect::<Result<_>>()?, decimal)
     }
 
-    /// Maps each row's value, or its absence.
-    fn map<T: DataType>(&self, column: usize, want: Want, mut map: impl chunk::Map<T::T>) -> Result<Vec<u32>> {
-        let (descriptor, mut cells) = (self.descriptor(column), Vec::new());
-        try_reserve(&mut cells, self.rows)?;
-        let is_dear =
-            want == Want::Words || matches!(T::get_physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY);
-        for group in 0..self.file.num_row_groups() {
-            let pages = self.file.get_row_group(group).and_then(|group| group.get_column_page_reader(column));
-            pages
-                .and_then(|pages| chunk::append::<T>(&descriptor, pages, &mut cells, &mut map, is_dear))
-                .map_err(damaged)?;
-        }
-        ensure!(cells.len() == self.rows, Data, "it is damaged: a column and the file differ in their rows");
-        Ok(cells)
-    }
-
-    fn scalars<T: DataType>(&self, column: usize, want: Want, scalar: impl Fn(&T::T) -> Scalar) -> Result<Column> {
-        let scalar = |value: Option<&T::T>| value.map_or(Scalar::Null, &scalar);
-        if want != Want::Words {
-            let bits = self.map::<T>(column, want, |value| scalar(value).number().to_bits())?;
-            return Ok(Column::Numbers(bytemuck::cast_vec(bits)));
-        }
-        let mut dictionary = Dictionary::default();
-        let codes = self.map::<T>(column, want, |value| dictionary.code(&scalar(value)))?;
-        Ok(Column::Words(Words { codes, words: dictionary.into_keys().map(Scalar::word).collect() }))
-    }
-
-    fn texts<T: DataType>(&self, column: usize, want: Want, bytes: fn(&T::T) -> &[u8]) -> Result<Column> {
-        let mut dictionary = Dictionary::<Vec<u8>>::default();
-        let codes = self.map::<T>(column, want, |value| dictionary.code(value.map_or(&[][..], bytes)))?;
-        let word =
-            |bytes: Vec<u8>| str::from_utf8(&bytes).map_or_else(|_| bytes.escape_ascii().to_string(), cell::clean);
-        convert(self, column, want, Words { codes, words: dictionary.into_keys().map(word).collect() })
-    }
-
-    fn column(&self, column: usize, want: Want) -> Result<Column> {
-        let descriptor = self.descriptor(column);
-        let (logical, converted) = (descriptor.logical_type_ref(), descriptor.converted_type());
-        ensure!(
-            descriptor.max_rep_level() == 0 && !matches!(logical, Some(LogicalType::Float16)),
-            Data,
-            "{} holds lists or 16-bit floats; convert it, or leave it out with --drop",
-            self.header.title(column)
-        );
-        // A moment's number depends on the file's unit, and new rows lie beyond all that were trained on. So, like a
-        // date in a text file, it is a word.
-        let is_moment = matches!(logical, Some(LogicalType::Date | LogicalType::Timestamp { .. }))
-            || descriptor.physical_type() == Type::INT96;
-        let want = if is_moment && want == Want::Either { Want::Words } else { want };
-        let divisor = (converted == ConvertedType::DECIMAL).then(|| 10_f64.powi(descriptor.type_scale()));
-        let whole =
-            |value: i128| divisor.map_or(Scalar::Integer(value), |divisor| Scalar::float(value as f64 / divisor));
-        let big_endian = |bytes: &[u8]| {
-            let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
-            whole(bytes.iter().fold(sign, |value, &byte| value << 8 | i128::from(byte)))
+    fn join(parts: Vec<(PathBuf, Part)>, decimal: Option<Decimal>) -> Result<Self> {
+        let leaf_names = |part: &Part| part.leaves.iter().map(|leaf| leaf.name.clone()).collect::<Vec<_>>();
+        let (first, mut names) = (parts[0].0.display().to_string(), leaf_names(&parts[0].1));
+        // Some writers keep a partition's column in the files too.
+        let partitions = |path: &Path| -> (Vec<String>, Vec<String>) {
+            folder::partitions(path).into_iter().filter(|(name, _)| !names.contains(name)).unzip()
         };
-        let unsigned = matches!(converted, ConvertedType::UINT_32 | ConvertedType::UINT_64);
-        match (descriptor.physical_type(), divisor.is_some()) {
-            (Type::BOOLEAN, _) => self.scalars::<BoolType>(column, want, |&value| Scalar::Bool(value)),
-            (Type::INT32, _) => self.scalars::<Int32Type>(column, want, |&value| {
-                whole(if unsigned { value.cast_unsigned().into() } else { value.into() })
-            }),
-            (Type::INT64, _) => self.scalars::<Int64Type>(column, want, |&value| {
-                whole(if unsigned { value.cast_unsigned().into() } else { value.into() })
-            }),
-            (Type::INT96, _) => self.scalars::<Int96Type>(column, want, |value| whole(value.to_micros().into())),
-            (Type::FLOAT, _) => self.scalars::<FloatType>(column, want, |&value| Scalar::float(value.into())),
-            (Type::DOUBLE, _) => self.scalars::<DoubleType>(column, want, |&value| Scalar::float(value)),
-            (Type::BYTE_ARRAY, true) => self.scalars::<ByteArrayType>(column, want, |value| big_endian(value.data())),
-            (Type::BYTE_ARRAY, false) => self.texts::<ByteArrayType>(column, want, |value| value.data()),
-            (Type::FIXED_LEN_BYTE_ARRAY, true) => {
-                self.scalars::<FixedLenByteArrayType>(column, want, |value| big_endian(value.data()))
+        let (keys, mut members) = (partitions(&parts[0].0).0, Vec::new());
+        for (path, part) in parts {
+            let (own, (own_keys, partitions)) = (leaf_names(&part), partitions(&path));
+            let by_name: HashMap<&String, usize> = own.iter().zip(0..).collect();
+            let mut leaves: Vec<usize> = (0..own.len()).collect();
+            if own != names {
+                leaves = names.iter().filter_map(|name| by_name.get(name).copied()).collect();
+                let distinct = leaves.iter().collect::<foldhash::HashSet<_>>().len();
+                ensure!(
+                    distinct == names.len() && own.len() == names.len(),
+                    Data,
+                    "{} has the columns {}, but {first} has {}",
+                    path.display(),
+                    cell::list(&own),
+                    cell::list(&names)
+                );
             }
-            (Type::FIXED_LEN_BYTE_ARRAY, false) => {
-                self.texts::<FixedLenByteArrayType>(column, want, |value| value.data())
+            ensure!(own_keys == keys, Data, "{} and {first} are not partitioned by the same columns", path.display());
+            members.push(Member { part, path, leaves, partitions });
+        }
+        let (stored, rows) =
+            (names.len(), members.iter().map(|member| member.part.rows).fold(0, usize::saturating_add));
+        names.extend(keys);
+        check_size(rows, names.len())?;
+        Ok(Self { members, header: Header { width: names.len(), names: Some(names) }, stored, rows, decimal })
+    }
+
+    fn builder(&self, column: usize, want: Want) -> Result<Builder> {
+        let leaves = || self.members.iter().map(|member| &member.part.leaves[member.leaves[column]]);
+        let contents = leaves().map(|leaf| leaf.contents.clone()).fold(Contents::Nulls, Contents::and);
+        let declared = match leaves().map(|leaf| leaf.declared).find(|&declared| declared != Declared::No) {
+            // The order of the values is the only one that the file has kept.
+            Some(Declared::Ordered) if matches!(contents, Contents::Numbers { .. }) => Declared::No,
+            Some(Declared::Ordered) if contents != Contents::Text => Declared::Unordered,
+            declared => declared.unwrap_or_default(),
+        };
+        Builder::new(&contents, declared, want, self.rows)
+    }
+
+    fn read_stored(&self, columns: &[(usize, Want)]) -> Result<Vec<Column>> {
+        let mut builders: Vec<Builder> =
+            columns.iter().map(|&(column, want)| self.builder(column, want)).collect::<Result<_>>()?;
+        for Member { part, path, leaves, .. } in &self.members {
+            let targets = columns.iter().map(|&(column, _)| leaves[column]).zip(&mut builders);
+            part.read(targets.filter(|(_, builder)| builder.is_open()).collect()).map_err(within(path))?;
+        }
+        Ok(builders.into_iter().map(Builder::finish).collect())
+    }
+
+    fn read_partition(&self, key: usize) -> Result<Column> {
+        let (mut codes, mut dictionary) = (Vec::new(), Dictionary::<String>::default());
+        try_reserve(&mut codes, self.rows)?;
+        for member in self.members.iter().filter(|member| member.part.rows > 0) {
+            codes.extend(std::iter::repeat_n(dictionary.code(&member.partitions[key]), member.part.rows));
+        }
+        let words = dictionary.into_keys().map(|value| cell::clean(&value)).collect();
+        Ok(Column::Words(Words { codes, words, origin: Origin::Strings, ..Words::default() }))
+    }
+}
+
+impl Source for Parquet {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn place(&self, mut row: usize) -> String {
+        for member in &self.members {
+            if row < member.part.rows && !member.path.as_os_str().is_empty() {
+                return format!("{}, row {}", member.path.display(), row + 1);
+            } else if self.members.len() > 1 {
+                row -= member.part.rows;
             }
         }
+        format!("row {}", row + 1)
     }
 }
 
 impl Reader for Parquet {
     fn format(&self) -> String {
-        "Parquet".into()
-    }
-
-    fn header(&self) -> &Header {
-        &self.header
+        if self.members.len() == 1 { "Parquet".into() } else { format!("{} Parquet files", self.members.len()) }
     }
 
     fn read(&self, wants: &[Want], threads: Threads) -> Result<Vec<Column>> {
-        let read = |(column, &want)| {
-            if want == Want::Skip { Ok(Column::Skipped) } else { guarded(|| self.column(column, want)) }
-        };
-        threads.map(wants.iter().enumerate(), read).into_iter().collect()
+        let wanted = wants.iter().copied().enumerate().filter(|&(_, want)| want != Want::Skip);
+        let (stored, partitions): (Vec<_>, Vec<_>) = wanted.partition(|&(column, _)| column < self.stored);
+        // Making a reader takes time in proportion to all of a file's columns, so a wide file's go in groups.
+        let groups: Vec<_> = stored.chunks(self.stored.div_ceil(64.max(4 * threads.count())).max(1)).collect();
+        let mut columns = vec![Column::Skipped; wants.len()];
+        for (group, read) in groups.iter().zip(threads.map(&groups, |group| self.read_stored(group))) {
+            group.iter().zip(read?).for_each(|(&(at, _), column)| columns[at] = column);
+        }
+        for (at, _) in partitions {
+            columns[at] = self.read_partition(at - self.stored)?;
+        }
+        Ok(columns)
+    }
+
+    fn marks(&self) -> Marks {
+        Marks { given: self.decimal, ..Default::default() }
+    }
+
+    fn stored_columns(&self) -> usize {
+        self.stored
     }
 }
