@@ -60,7 +60,7 @@ def as_input(x: Any, work: Workload) -> Any:
     return pandas.DataFrame(x).astype(dict.fromkeys(kinds, "int")).astype(kinds).add_prefix("x")
 
 
-def measure(name: str, work: Workload, device: str) -> dict[str, float]:
+def measure(name: str, work: Workload, device: str, from_cupy: bool) -> dict[str, float]:
     contender = CONTENDERS[name]
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: work.threads])
     module = importlib.import_module(contender.package)
@@ -69,6 +69,9 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     # One round on a few rows loads the libraries and starts the device.
     few = np.linspace(0, len(y) - 1, 100).astype(int)
     contender.fit(module, Task(stump, as_input(SETS["training"][0][few], work), np.arange(100.0) % 2, device))
+    if from_cupy:
+        x = importlib.import_module("cupy").asarray(x)
+        x.device.synchronize()
 
     before = mebibytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
@@ -91,7 +94,7 @@ def measure(name: str, work: Workload, device: str) -> dict[str, float]:
     }
 
 
-def run(work: Workload, names: list[str], device: str) -> Iterator[tuple[str, dict[str, float]]]:
+def run(work: Workload, names: list[str], device: str, from_cupy: bool) -> Iterator[tuple[str, dict[str, float]]]:
     SETS["training"] = generate(work, 0)
     SETS["test"] = generate(dataclasses.replace(work, rows=min(work.rows, 1_000_000)), 1)
     for name in names:
@@ -99,7 +102,7 @@ def run(work: Workload, names: list[str], device: str) -> Iterator[tuple[str, di
         on = device if device in CONTENDERS[name].devices else "cuda"
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
             try:
-                found = process.submit(measure, name, work, on).result()
+                found = process.submit(measure, name, work, on, from_cupy).result()
             except Exception as error:
                 print(f"{name} did not run: {str(error).strip()[:200]}", flush=True)
                 continue
@@ -120,6 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(STANDARD), help="names in workloads.py, or `shapes`")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "wgpu"])
+    parser.add_argument("--cupy", action="store_true", help="the training features start in the GPU's memory")
     parser.add_argument("--repeats", type=int, default=1, help="the best of this many is shown")
     parser.add_argument("--only", default="", help="a regular expression that the contenders' names must match")
     parser.add_argument("--json", type=Path, help="also write the figures here")
@@ -136,7 +140,7 @@ def main() -> None:
     figures: dict[str, dict[str, dict[str, float]]] = {}
     for workload in (name for given in args.workloads for name in (SHAPES if given == "shapes" else [given])):
         results = figures[workload] = {}
-        for name, found in run(WORKLOADS[workload], names * args.repeats, args.device):
+        for name, found in run(WORKLOADS[workload], names * args.repeats, args.device, args.cupy):
             results[name] = {column: min(value, results.get(name, found)[column]) for column, value in found.items()}
             if args.json:
                 args.json.write_text(json.dumps(figures, indent=1))

@@ -97,6 +97,29 @@ def lightgbm(module: ModuleType, task: Task, **params: Any) -> Fitted:
     return Fitted(partial(booster.predict, raw_score=True, num_threads=task.threads))
 
 
+def bonsai(module: ModuleType, task: Task) -> Fitted:
+    """Its depth-wise grower, held to XGBoost's tree and regularisation. It can watch only its own loss."""
+    own = FORM_PARAMS.get(task.work.form, {})
+    params = {
+        "dispatch.grower_name": "cuda_depthwise" if task.device == "cuda" else "depthwise",
+        "dispatch.objective_name": "logloss",
+        "dispatch.sampler_name": "bernoulli" if "subsample" in own else "all_rows",
+        "sampler.subsample": own.get("subsample", 1.0),
+        "booster.n_iters": task.work.rounds,
+        "booster.learning_rate": LEARNING_RATE,
+        "tree.max_depth": task.work.max_depth,
+        "tree.max_leaves": 2**task.work.max_depth,
+        "tree.feature_fraction": own.get("colsample_bytree", 1.0),
+        "tree.min_data_in_leaf": 1,
+        "tree.lambda_l2": 1.0,
+        "parallel.n_threads": task.threads,
+    }
+    options = {"max_bin": own.get("max_bin", 255), "device": task.device, "n_threads": task.threads}
+    data = module.Dataset(task.x, task.y, task.weights, **options)
+    watched = [module.Dataset(*rows, reference=data) for rows in task.watched]
+    return Fitted(module.train(params, data, *watched).predict)
+
+
 @dataclass(frozen=True)
 class Contender:
     package: str
@@ -117,6 +140,7 @@ CONTENDERS = {
     "lightgbm, quantised": Contender("lightgbm", partial(lightgbm, use_quantized_grad=True), devices=("cpu",)),
     "hessboost": Contender("hessboost", hessboost),
     "hessboost, quantised": Contender("hessboost", partial(hessboost, use_quantized_grad=True), devices=("cpu",)),
+    "bonsai": Contender("bonsai", bonsai),
     "falcata": Contender("falcata", partial(lightgbm, quant_mode="fixedpoint"), devices=("cuda",)),
     "falcata, stochastic": Contender("falcata", partial(lightgbm, quant_mode="stochastic"), devices=("cuda",)),
 }

@@ -1,6 +1,7 @@
 """The benchmark workloads: seeded, imbalanced, with a signal that needs deep trees."""
 
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ GPU = {
     "gpu-fraud": Workload(20_000_000, 32, 0.002, max_depth=8),
     "gpu-gaps": Workload(10_000_000, 100, 0.01, max_depth=8, missing_rate=0.3),
     "gpu-wide": Workload(1_000_000, 1000, 0.02, max_depth=6),
+    "gpu-watched": Workload(10_000_000, 32, 0.002, max_depth=6, form="watched"),
+    "gpu-small": Workload(1_000_000, 32, 0.002, max_depth=6),
 }
 SHAPES = {
     "100-rows": Workload(100, 20, 0.2, max_depth=6),
@@ -62,6 +65,8 @@ SHAPES = {
     "dummies": Workload(200_000, 1000, 0.01, max_depth=6, rounds=50, entries=12, form="dummies"),
 }
 WORKLOADS = STANDARD | GPU | SHAPES
+# Past this many cells, the rows are generated in parts, side by side.
+LARGE, PARTS = 300_000_000, 16
 
 
 def generate(work: Workload, seed: int) -> tuple[Any, np.ndarray]:
@@ -69,6 +74,15 @@ def generate(work: Workload, seed: int) -> tuple[Any, np.ndarray]:
     rng = np.random.default_rng(seed)
     if work.entries:
         return mostly_zeros(work, rng)
+    if work.rows * work.features <= LARGE:
+        return dense(work, rng)
+    # One generator would take longer than the fits.
+    with ThreadPoolExecutor() as pool:
+        parts = list(pool.map(dense, [replace(work, rows=work.rows // PARTS)] * PARTS, rng.spawn(PARTS)))
+    return np.concatenate([x for x, _ in parts]), np.concatenate([y for _, y in parts])
+
+
+def dense(work: Workload, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     x = rng.standard_normal((work.rows, max(work.features, 13)), dtype=np.float32)
     score = 1.5 * x[:, 0] * (x[:, 1] > 0) + np.abs(x[:, 2] * x[:, 3]) + 1.5 * np.sin(2 * x[:, 4])
     score += x[:, 5:13] @ np.linspace(0.8, 0.1, 8, dtype=np.float32)

@@ -1,4 +1,4 @@
-// What the stages share: the records of src/backend/gpu/records.rs, fixed point, and the walk down a tree.
+// What the stages share: the records of src/backend/gpu/records.rs, and fixed point.
 //
 // A kernel's pointer parameters carry the names of the host's `Slot`s. One that the host has no buffer for is null.
 #pragma once
@@ -27,24 +27,26 @@ __device__ inline u8* launch_shared() {
 constexpr u32 THREADS = 256, WARP = 32, ALL_LANES = 0xffffffff;
 constexpr u32 TILE = 32, BINS = 256, MISSING_BIN = 255, OTHER_BIN = 254;
 constexpr u32 NONE = 0xffffffff;
-constexpr float F32_MAX = 3.40282347e38f, LARGEST_VALUE = 3.40282326e38f;
+constexpr float F32_MAX = 3.40282347e38f, LARGEST_VALUE = 3.40282326e38f, HESSIAN_SHARE = 0.1f;
 
 // The flags of a column, and of a node's test. The low byte is the number of candidates, or the bin.
 constexpr u32 HAS_MISSING = 256, CATEGORICAL = 512, MISSING_LEFT = 1024;
 constexpr u32 UNIFORM = 1, GRADIENT_BASED = 2;
 constexpr u32 FROM_ROOT = 1, FROM_LAST_NODE = 2;
+constexpr u32 SUBTRACTS = 1, APART = 2, QUANTIZES = 4;
 
 struct LossArgs { float gamma, alpha; u32 exact, weighted; };
 struct Rules {
     float reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, least_gain;
-    u32 spare;
+    u32 has_byte_nodes;
 };
 struct Shard { u32 index, count, first_row, rows, pitch, columns, all_rows, listed; };
 struct Level { u32 depth, first_node, width, walk; };
-struct Batch { u32 first, nodes, first_slot, first_start, subtracts, parent_offset, apart, shared_bytes; };
+struct Batch { u32 first, nodes, first_slot, first_start, flags, parent_offset, shared_bytes, spare; };
 struct Draw { u32 method, seed; float rate; u32 probes; };
+struct Line { float slope, intercept, scale[2], threshold; u32 count, spare, last_spare; };
 struct Table { u64 row_stride, column_stride; u32 is_f64, items, slot_bits; float base_margin; };
-struct Args { LossArgs loss; Rules rules; Shard shard; Level level; Batch batch; Draw draw; Table table; };
+struct Args { LossArgs loss; Rules rules; Shard shard; Level level; Batch batch; Draw draw; Line line; Table table; };
 
 struct alignas(16) Sums { i64 grad, hess; };
 struct Tally { u32 largest[2], sample_largest[2]; float certain; u32 opened[35]; };
@@ -70,16 +72,18 @@ __device__ inline void atomic_add(Sums* sums, Sums more) {
 __device__ inline u32 thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline u32 thread_count() { return gridDim.x * blockDim.x; }
 
-// Raises `largest` to the greatest magnitudes of the warp. Those of floats order as their bits do.
-__device__ inline void raise_largest(u32* largest, float2 own) {
+// Raises `largest` to the greatest magnitudes of the block. Those of floats order as their bits do. `near` is two words
+// of shared memory.
+__device__ inline void raise_largest(u32* largest, float2 own, u32* near) {
+    if (threadIdx.x < 2) near[threadIdx.x] = 0;
+    __syncthreads();
     for (u32 step = WARP / 2; step > 0; step /= 2) {
         own.x = fmaxf(own.x, __shfl_xor_sync(ALL_LANES, own.x, step));
         own.y = fmaxf(own.y, __shfl_xor_sync(ALL_LANES, own.y, step));
     }
-    if (threadIdx.x % WARP == 0) {
-        atomicMax(&largest[0], __float_as_uint(own.x));
-        atomicMax(&largest[1], __float_as_uint(own.y));
-    }
+    if (threadIdx.x % WARP < 2) atomicMax(&near[threadIdx.x % 2], __float_as_uint(threadIdx.x % 2 ? own.y : own.x));
+    __syncthreads();
+    if (threadIdx.x < 2) atomicMax(&largest[threadIdx.x], near[threadIdx.x]);
 }
 
 __device__ inline float2 larger_magnitudes(float2 most, float2 pair) {
@@ -103,29 +107,23 @@ __device__ inline int2 to_fixed(float2 pair, float2 scale) {
     return {__float2int_rn(pair.x * scale.x), pair.y > 0 ? max(hess, 1) : hess};
 }
 
-// The part of a node that rows are routed by, which is one 16-byte load.
-struct alignas(16) Fork { u32 left, column, test; float number; };
+__device__ inline float score(float2 pair) { return fabsf(pair.x) + HESSIAN_SHARE * fabsf(pair.y); }
+__device__ inline float chance_of(float2 pair, float certain) { return fminf(score(pair) / certain, 1); }
+__device__ inline float2 amplify(float2 pair, float chance) { return {pair.x / chance, pair.y / chance}; }
 
-__device__ inline Fork fork_at(const Node* nodes, u32 node) { return *reinterpret_cast<const Fork*>(nodes + node); }
+// Turns a sampled row's gradients into those that choose the splits.
+struct Quantizer {
+    float2 scale;
+    // 0 unless the sample is gradient-based.
+    float certain;
 
-__device__ inline u32 bin_at(const Shard& shard, const u8* by_column, u32 column, u32 row) {
-    return by_column[u64(column) * shard.pitch + row];
-}
+    __device__ Quantizer(const Draw& draw, const Tally* tally)
+        : scale(split_scale(draw, tally)), certain(draw.method == GRADIENT_BASED ? tally->certain : 0) {}
 
-// `Split::goes_left`, as the child's index.
-__device__ inline u32 child_for(Fork fork, u32 bin) {
-    u32 tested = fork.test & 255;
-    bool left = fork.test & CATEGORICAL ? bin != tested : bin <= tested;
-    if (fork.test & HAS_MISSING && bin == MISSING_BIN) left = fork.test & MISSING_LEFT;
-    return fork.left + !left;
-}
-
-__device__ inline u32 leaf_below(const Shard& shard, const Node* nodes, const u8* by_column, u32 node, u32 row) {
-    for (Fork fork = fork_at(nodes, node); fork.left != 0; fork = fork_at(nodes, node)) {
-        node = child_for(fork, bin_at(shard, by_column, fork.column, row));
+    __device__ int2 operator()(float2 pair) const {
+        return to_fixed(certain > 0 ? amplify(pair, chance_of(pair, certain)) : pair, scale);
     }
-    return node;
-}
+};
 
 // A cell of another library's array.
 __device__ inline float cell_at(const Table& layout, const u8* table, u32 row, u32 feature) {

@@ -1,66 +1,8 @@
-// The loss of each row: its value, its derivatives and its probability. A thread takes whole rows.
-#include "common.cuh"
+// The loss over whole arrays. A thread takes whole rows.
+#include "loss.cuh"
+#include "walk.cuh"
 
-constexpr float MARGIN_LIMIT = 110, MAX_WEIGHT = 1e18f;
-
-// The parts of sigmoid(size) and sigmoid(-size). None comes from a difference, so both tails keep their accuracy.
-struct Tails {
-    float size, e, log_over_e, log;
-
-    __device__ explicit Tails(float margin) : size(fminf(fabsf(margin), MARGIN_LIMIT)), e(__expf(-size)) {
-        // ln(1 + e) = 2 atanh(s), and s is at most 1/3.
-        float half = __fdividef(1, 2 + e), s = e * half, z = s * s;
-        float rest = 1.f / 7 + z * (1.f / 9 + z * (1.f / 11 + z * (1.f / 13)));
-        float series = 1 + z * (1.f / 3 + z * (1.f / 5 + z * rest));
-        log_over_e = 2 * half * series;
-        log = e * log_over_e;
-    }
-};
-
-// One class's pull and hessian. `agrees` says whether the margin is on that class's side.
-__device__ inline float2 term(const LossArgs& loss, const Tails& tails, bool agrees) {
-    float gamma = loss.gamma, big = __fdividef(1, 1 + tails.e), small = tails.e * big;
-    float ln_big = -tails.log, ln_small = -tails.size - tails.log;
-    float t = agrees ? big : small, q = agrees ? small : big;
-    float ln_t = agrees ? ln_big : ln_small, power = __expf(gamma * (agrees ? ln_small : ln_big));
-    float pull = power * (q - gamma * t * ln_t);
-    float exact = t * power * (gamma * ln_t * (q - gamma * t) + (2 * gamma + 1) * q);
-    return {pull, loss.exact ? exact : fmaxf(exact, pull * t)};
-}
-
-// Rounds off `SPARE_BITS`.
-__device__ inline float shorten(float value) { return __uint_as_float((__float_as_uint(value) + 8) & ~15u); }
-
-__device__ inline float2 derivatives(const LossArgs& loss, float margin, float label, float weight) {
-    Tails tails(margin);
-    bool positive = label > 0;
-    float share = positive ? loss.alpha * label : 1;
-    float2 own = term(loss, tails, positive == (margin >= 0));
-    float grad = (positive ? -share : share) * own.x, hess = share * own.y;
-    // Only a soft label pays for the second term.
-    if (positive && label < 1) {
-        float2 other = term(loss, tails, margin < 0);
-        grad += (1 - label) * other.x;
-        hess += (1 - label) * other.y;
-    }
-    return {shorten(grad) * weight, shorten(hess) * weight};
-}
-
-__device__ inline float value(const LossArgs& loss, float margin, float label, float weight) {
-    Tails tails(margin);
-    float agreeing = __expf(-loss.gamma * (tails.size + tails.log)) * tails.log;
-    float missing = __expf(-loss.gamma * tails.log) * (fminf(fabsf(margin), F32_MAX) + tails.log);
-    float up = weight * loss.alpha * label, down = weight * (1 - label);
-    return fminf(margin >= 0 ? up * agreeing + down * missing : up * missing + down * agreeing, F32_MAX);
-}
-
-__device__ inline float probability(const LossArgs& loss, float margin) {
-    Tails tails(margin);
-    // The ratio of the two classes' pulls, the weaker over the stronger.
-    float odds = __expf(-(loss.gamma + 1) * tails.size) * (1 + loss.gamma * tails.log_over_e) /
-                 (1 + loss.gamma * tails.e * (tails.size + tails.log));
-    return (margin >= 0 ? 1 : odds) / (1 + odds);
-}
+constexpr float MAX_WEIGHT = 1e18f;
 
 // Applies `compute` to every row, four to a 16-byte access where the arrays are aligned, and reports bad values.
 // An output may be one of the inputs.
@@ -112,21 +54,32 @@ KERNEL(THREADS) loss_probabilities(Args args, const float* margins, float* outpu
 }
 
 // In one pass: adds the finished tree, if any, to the margins, and finds the next tree's gradients and their largest.
+// The arrays are padded to whole quads.
 KERNEL(THREADS) tree_gradients(Args args, const Node* __restrict__ nodes, const u8* __restrict__ by_column,
                                const u32* __restrict__ node_of, float* __restrict__ margins,
                                const float* __restrict__ labels, const float* __restrict__ weights,
                                float2* __restrict__ reals, Tally* __restrict__ tally) {
     float2 most = {0, 0};
-    for (u32 row = thread_index(); row < args.shard.rows; row += thread_count()) {
-        float margin = margins[row], label = labels[row], weight = weights ? weights[row] : 1;
+    for (u32 quad = thread_index(); quad < (args.shard.rows + QUAD - 1) / QUAD; quad += thread_count()) {
+        float4 m = reinterpret_cast<float4*>(margins)[quad], y = reinterpret_cast<const float4*>(labels)[quad];
+        float4 w = weights ? reinterpret_cast<const float4*>(weights)[quad] : float4{1, 1, 1, 1};
         if (args.level.walk != 0) {
-            u32 start = args.level.walk == FROM_LAST_NODE ? node_of[row] : 0;
-            margin += nodes[leaf_below(args.shard, nodes, by_column, start, row)].number;
-            margins[row] = margin;
+            u32 own[QUAD] = {};
+            if (args.level.walk == FROM_LAST_NODE) load_nodes(args.rules, node_of, quad, own);
+            Fork leaves[QUAD];
+            walk_to_leaves(args.shard, nodes, by_column, quad, own, leaves);
+            m = {m.x + leaves[0].number, m.y + leaves[1].number, m.z + leaves[2].number, m.w + leaves[3].number};
+            reinterpret_cast<float4*>(margins)[quad] = m;
         }
-        float2 pair = derivatives(args.loss, margin, label, weight);
-        reals[row] = pair;
-        most = larger_magnitudes(most, pair);
+        auto of_row = [&](u32 item, float margin, float label, float weight) {
+            float2 pair = derivatives(args.loss, margin, label, weight);
+            if (QUAD * quad + item < args.shard.rows) most = larger_magnitudes(most, pair);
+            return pair;
+        };
+        float2 a = of_row(0, m.x, y.x, w.x), b = of_row(1, m.y, y.y, w.y);
+        float2 c = of_row(2, m.z, y.z, w.z), d = of_row(3, m.w, y.w, w.w);
+        reinterpret_cast<float4*>(reals)[2 * quad] = {a.x, a.y, b.x, b.y};
+        reinterpret_cast<float4*>(reals)[2 * quad + 1] = {c.x, c.y, d.x, d.y};
     }
-    raise_largest(tally->largest, most);
+    raise_largest(tally->largest, most, shared<u32[2]>());
 }

@@ -25,10 +25,16 @@ struct Piece {
     u32 begin, end;
     const uint4* tile;
     u32 width;
+    // In fixed point, or if `quantizes`, the bits of floats.
     const int2* pairs;
+    bool quantizes;
+    Quantizer quantize;
     Sums* sums;
 
     __device__ u32 row(u32 at) const { return list ? __ldg(list + at) : at; }
+    __device__ int2 fixed(int2 pair) const {
+        return quantizes ? quantize({__uint_as_float(pair.x), __uint_as_float(pair.y)}) : pair;
+    }
     // A narrow tile takes fewer steps, and keeps copies of its columns in the other banks.
     __device__ u32 words() const { return width > 16 ? 8 : width > 8 ? 4 : width > 4 ? 2 : 1; }
     __device__ u32 column_of(u32 bank) const { return bank & (4 * words() - 1); }
@@ -53,7 +59,7 @@ template <bool COUNTS_WRAPS> __device__ inline void add_rows(const Piece& piece,
         u64 row = piece.row(at);
         uint4 near = reorder(__ldg(piece.tile + 2 * row + order / 4), order);
         uint4 far = reorder(__ldg(piece.tile + 2 * row + (order / 4 ^ 1)), order);
-        int2 pair = __ldg(piece.pairs + row);
+        int2 pair = piece.fixed(__ldg(piece.pairs + row));
         int grad_step = pair.x < 0 ? -1 : 1, hess_step = pair.y < 0 ? -1 : 1;
         const u32 bins[8] = {near.x, near.y, near.z, near.w, far.x, far.y, far.z, far.w};
         #pragma unroll
@@ -106,7 +112,8 @@ __device__ inline void add_piece(const Piece& piece, u32 shared_bytes) {
         for (u32 at = piece.begin + threadIdx.x / TILE; at < piece.end && column < piece.width; at += BUILDERS / TILE) {
             u64 row = piece.row(at);
             u32 bin = reinterpret_cast<const u8*>(piece.tile)[row * TILE + column];
-            atomic_add(piece.sums + column * BINS + bin, Sums{piece.pairs[row].x, piece.pairs[row].y});
+            int2 pair = piece.fixed(piece.pairs[row]);
+            atomic_add(piece.sums + column * BINS + bin, Sums{pair.x, pair.y});
         }
         return;
     }
@@ -123,7 +130,7 @@ __device__ inline void add_piece(const Piece& piece, u32 shared_bytes) {
 
 // Adds the rows `list[starts[n]..starts[n + 1]]` to the histogram of node n of the batch.
 KERNEL(BUILDERS, 2) build_histograms(Args args, const uint4* tiles, const int2* pairs, const u32* list,
-                                     const u32* __restrict__ starts, Sums* histograms) {
+                                     const u32* __restrict__ starts, const Tally* tally, Sums* histograms) {
     const u32 nodes = args.batch.nodes, columns = args.shard.columns;
     starts += args.batch.first_start;
     auto place_of = [&](u32 node) { return u64(starts[node] - starts[0]) + u64(node) * NODE_COST; };
@@ -148,6 +155,8 @@ KERNEL(BUILDERS, 2) build_histograms(Args args, const uint4* tiles, const int2* 
             tiles + u64(tile) * args.shard.pitch * 2,
             min(TILE, columns - tile * TILE),
             pairs,
+            bool(args.batch.flags & QUANTIZES),
+            Quantizer(args.draw, tally),
             histograms + (u64(args.batch.first_slot + node) * columns + tile * TILE) * BINS,
         };
         add_piece(piece, args.batch.shared_bytes);
@@ -158,7 +167,7 @@ KERNEL(BUILDERS, 2) build_histograms(Args args, const uint4* tiles, const int2* 
 KERNEL(BINS) subtract_histograms(Args args, const Subtraction* subtractions, Sums* histograms,
                                  const Sums* other_histograms) {
     const u32 columns = args.shard.columns;
-    const Sums* children = args.batch.apart ? other_histograms : histograms;
+    const Sums* children = args.batch.flags & APART ? other_histograms : histograms;
     for (u32 item = blockIdx.x; item < args.batch.nodes * columns; item += gridDim.x) {
         Subtraction slots = subtractions[item / columns];
         auto cell = [&](u32 slot) { return (u64(slot) * columns + item % columns) * BINS + threadIdx.x; };

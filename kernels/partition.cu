@@ -2,25 +2,24 @@
 //
 // Each row keeps the number of its node. A level reads that and one byte of the copy by columns, counts the children,
 // and lists the rows of only those nodes whose histograms are not found by subtraction: the smaller of each pair.
-#include "common.cuh"
+#include "walk.cuh"
 
-// The rows that a thread has in flight.
-constexpr u32 ITEMS = 8;
+// The quads that a thread has in flight.
+constexpr u32 QUADS = 2, ITEMS = QUADS * QUAD;
 // Levels up to this wide are counted in shared memory. In wider ones the global atomics rarely meet.
-constexpr u32 SHARED_NODES = 1024, SHARED_LEAVES = 512;
+constexpr u32 SHARED_NODES = 1024, COUNTERS = 2048;
 
-// The rows that a tree is grown on, in runs of `THREADS * ITEMS` to a block.
+// The rows that a tree is grown on. `node_of` has an entry for each of their places, and is padded to whole quads.
 struct Rows {
     const u32* sample;
-    u32 count;
+    u32 count, quads;
 
     __device__ Rows(const Shard& shard, const u32* sample, const u32* extent)
-        : sample(shard.listed ? sample : nullptr), count(shard.listed ? extent[1] : shard.rows) {}
+        : sample(shard.listed ? sample : nullptr),
+          count(shard.listed ? extent[1] : shard.rows),
+          quads((count + QUAD - 1) / QUAD) {}
 
-    __device__ u32 at(u32 start, u32 item) const {
-        u32 place = start + item * THREADS + threadIdx.x;
-        return place >= count ? NONE : sample ? sample[place] : place;
-    }
+    __device__ u32 at(u32 place) const { return sample ? sample[place] : place; }
 };
 
 // Each shard has its own stretch of `counts`, `starts` and `cursors`.
@@ -30,51 +29,54 @@ __device__ inline u32 stretch_of(const Level& level, u32 shard) { return shard *
 KERNEL(THREADS) route_rows(Args args, const Node* __restrict__ nodes, const u8* __restrict__ by_column,
                            const u32* __restrict__ sample, const u32* __restrict__ extent, u32* __restrict__ node_of,
                            u32* counts) {
-    auto& near = shared<u32[SHARED_NODES]>();
-    const u32 width = args.level.width;
-    bool is_near = width <= SHARED_NODES, from_root = args.level.depth == 1;
+    // The forks are those of the nodes before this level, backwards.
+    struct Near { Fork forks[SHARED_NODES / 2]; u32 counts[COUNTERS]; };
+    auto& near = shared<Near>();
+    const u32 width = args.level.width, first_node = args.level.first_node;
     counts += stretch_of(args.level, args.shard.index);
-    for (u32 at = threadIdx.x; is_near && at < width; at += THREADS) near[at] = 0;
+    // Most rows are in one huge node, so each node has a counter for every lane, or as many as there is room for.
+    u32 copies = WARP;
+    while (copies * width > COUNTERS) copies /= 2;
+    for (u32 at = threadIdx.x; at < copies * width; at += THREADS) near.counts[at] = 0;
+    for (u32 at = threadIdx.x; at < min(first_node, SHARED_NODES / 2); at += THREADS) {
+        near.forks[at] = fork_at(nodes, first_node - 1 - at);
+    }
     __syncthreads();
-    // Most rows are in one huge node, so a thread counts a run of equal nodes by itself.
-    u32 run_node = 0, run = 0;
-    auto end_run = [&] {
-        if (run == 0) return;
-        if (is_near) atomicAdd(&near[run_node - args.level.first_node], run);
-        else atomicAdd(&counts[run_node - args.level.first_node], run);
-        run = 0;
-    };
     Rows all(args.shard, sample, extent);
-    for (u32 start = blockIdx.x * THREADS * ITEMS; start < all.count; start += thread_count() * ITEMS) {
-        u32 rows[ITEMS], parents[ITEMS], bins[ITEMS];
+    for (u32 start = blockIdx.x * THREADS * QUADS; start < all.quads; start += thread_count() * QUADS) {
+        auto quad_of = [&](u32 part) { return start + part * THREADS + threadIdx.x; };
+        u32 own[QUADS][QUAD] = {}, lefts[ITEMS], tests[ITEMS], bins[ITEMS];
         #pragma unroll
-        for (u32 item = 0; item < ITEMS; item++) {
-            rows[item] = all.at(start, item);
-            parents[item] = rows[item] == NONE || from_root ? 0 : node_of[rows[item]];
+        for (u32 part = 0; part < QUADS; part++) {
+            bool is_known = args.level.depth > 1 && quad_of(part) < all.quads;
+            if (is_known) load_nodes(args.rules, node_of, quad_of(part), own[part]);
         }
         #pragma unroll
         for (u32 item = 0; item < ITEMS; item++) {
-            Fork fork = fork_at(nodes, parents[item]);
-            bool stays = rows[item] == NONE || fork.left == 0;
-            bins[item] = stays ? NONE : bin_at(args.shard, by_column, fork.column, rows[item]);
+            u32 place = QUAD * quad_of(item / QUAD) + item % QUAD, node = own[item / QUAD][item % QUAD];
+            u32 back = first_node - 1 - node;
+            Fork fork = near.forks[min(back, SHARED_NODES / 2 - 1)];
+            if (back >= SHARED_NODES / 2) fork = fork_at(nodes, node);
+            lefts[item] = place < all.count ? fork.left : 0, tests[item] = fork.test;
+            bins[item] = lefts[item] == 0 ? 0 : bin_at(args.shard, by_column, fork.column, all.at(place));
         }
         #pragma unroll
         for (u32 item = 0; item < ITEMS; item++) {
-            if (bins[item] == NONE) {
-                if (from_root && rows[item] != NONE) node_of[rows[item]] = 0;
-                continue;
-            }
-            u32 child = child_for(fork_at(nodes, parents[item]), bins[item]);
-            node_of[rows[item]] = child;
-            if (child != run_node) end_run();
-            run_node = child;
-            run++;
+            if (lefts[item] == 0) continue;
+            u32 child = own[item / QUAD][item % QUAD] = child_for({lefts[item], 0, tests[item], 0}, bins[item]);
+            if (copies > 0) atomicAdd(&near.counts[(child - first_node) * copies + (threadIdx.x & (copies - 1))], 1u);
+            else atomicAdd(&counts[child - first_node], 1u);
+        }
+        #pragma unroll
+        for (u32 part = 0; part < QUADS; part++) {
+            if (quad_of(part) < all.quads) store_nodes(args.rules, node_of, quad_of(part), own[part]);
         }
     }
-    end_run();
     __syncthreads();
-    for (u32 at = threadIdx.x; is_near && at < width; at += THREADS) {
-        if (near[at] != 0) atomicAdd(&counts[at], near[at]);
+    for (u32 node = threadIdx.x; copies > 0 && node < width; node += THREADS) {
+        u32 rows = 0;
+        for (u32 copy = 0; copy < copies; copy++) rows += near.counts[node * copies + ((copy + node) & (copies - 1))];
+        if (rows != 0) atomicAdd(&counts[node], rows);
     }
 }
 
@@ -86,7 +88,7 @@ KERNEL(THREADS) plan_lists(Args args, const u32* counts, const Node* nodes, cons
     u32 listed = 0;
     for (u32 first = 0; first < width; first += THREADS) {
         u32 node = first + threadIdx.x, size = node < width ? counts[stretch + node] : 0;
-        if (node < width && args.batch.subtracts) {
+        if (node < width && args.batch.flags & SUBTRACTS) {
             u32 own = 0, other = 0;
             for (u32 shard = 0; shard < args.shard.count; shard++) {
                 own += counts[stretch_of(args.level, shard) + node];
@@ -113,33 +115,40 @@ KERNEL(THREADS) plan_lists(Args args, const u32* counts, const Node* nodes, cons
     if (threadIdx.x == 0) starts[stretch + width] = listed;
 }
 
-// Writes the planned lists. A block claims room in each once for a run of rows, which keeps neighbours together.
+// Writes the planned lists. A block claims room in each once for a run of rows, which keeps neighbours together. It also
+// clears the counts for the next level.
 KERNEL(THREADS) list_rows(Args args, const u32* __restrict__ node_of, const u32* __restrict__ sample,
                           const u32* __restrict__ extent, const u32* __restrict__ starts, u32* cursors,
-                          u32* __restrict__ list) {
-    struct Claims { u32 counts[SHARED_NODES], bases[SHARED_NODES]; };
+                          u32* __restrict__ counts, u32* __restrict__ list) {
+    constexpr u32 PARTS = 2 * QUADS;
+    struct Claims { u32 counts[SHARED_NODES], bases[SHARED_NODES]; u8 is_listed[SHARED_NODES]; };
     auto& claims = shared<Claims>();
-    const u32 width = args.level.width;
+    const u32 width = args.level.width, stretch = stretch_of(args.level, args.shard.index);
     bool is_near = width <= SHARED_NODES;
-    starts += stretch_of(args.level, args.shard.index);
-    cursors += stretch_of(args.level, args.shard.index);
-    for (u32 at = threadIdx.x; is_near && at < width; at += THREADS) claims.counts[at] = 0;
+    starts += stretch, cursors += stretch;
+    for (u32 node = thread_index(); node < width; node += thread_count()) counts[stretch + node] = 0;
+    for (u32 node = threadIdx.x; is_near && node < width; node += THREADS) {
+        claims.counts[node] = 0, claims.is_listed[node] = starts[node] != starts[node + 1];
+    }
     __syncthreads();
     Rows all(args.shard, sample, extent);
-    for (u32 start = blockIdx.x * THREADS * ITEMS; start < all.count; start += thread_count() * ITEMS) {
-        u32 rows[ITEMS], owners[ITEMS], ranks[ITEMS];
+    for (u32 start = blockIdx.x * THREADS * PARTS; start < all.quads; start += thread_count() * PARTS) {
+        auto quad_of = [&](u32 part) { return start + part * THREADS + threadIdx.x; };
+        // The root is in no list, and that is where the padding stays.
+        u32 own[PARTS][QUAD] = {}, ranks[PARTS * QUAD];
         #pragma unroll
-        for (u32 item = 0; item < ITEMS; item++) {
-            rows[item] = all.at(start, item);
-            // A leaf of an earlier level wraps around to a number past the width.
-            owners[item] = rows[item] == NONE ? NONE : node_of[rows[item]] - args.level.first_node;
+        for (u32 part = 0; part < PARTS; part++) {
+            if (quad_of(part) < all.quads) load_nodes(args.rules, node_of, quad_of(part), own[part]);
         }
+        // A node of an earlier level wraps around to a number past the width.
+        auto owner = [&](u32 item) { return own[item / QUAD][item % QUAD] - args.level.first_node; };
         #pragma unroll
-        for (u32 item = 0; item < ITEMS; item++) {
-            u32 node = owners[item];
-            if (node >= width || starts[node] == starts[node + 1]) ranks[item] = NONE;
-            else if (is_near) ranks[item] = atomicAdd(&claims.counts[node], 1u);
-            else ranks[item] = atomicAdd(&cursors[node], 1u);
+        for (u32 item = 0; item < PARTS * QUAD; item++) {
+            u32 node = owner(item);
+            ranks[item] = NONE;
+            if (node >= width) continue;
+            if (is_near && claims.is_listed[node]) ranks[item] = atomicAdd(&claims.counts[node], 1u);
+            if (!is_near && starts[node] != starts[node + 1]) ranks[item] = atomicAdd(&cursors[node], 1u);
         }
         __syncthreads();
         for (u32 node = threadIdx.x; is_near && node < width; node += THREADS) {
@@ -148,49 +157,10 @@ KERNEL(THREADS) list_rows(Args args, const u32* __restrict__ node_of, const u32*
         }
         __syncthreads();
         #pragma unroll
-        for (u32 item = 0; item < ITEMS; item++) {
-            if (ranks[item] != NONE) list[(is_near ? claims.bases[owners[item]] : 0) + ranks[item]] = rows[item];
+        for (u32 item = 0; item < PARTS * QUAD; item++) {
+            if (ranks[item] == NONE) continue;
+            u32 base = is_near ? claims.bases[owner(item)] : 0;
+            list[base + ranks[item]] = all.at(QUAD * quad_of(item / QUAD) + item % QUAD);
         }
-    }
-}
-
-// Shared memory has no native 64-bit addition, so the carry is passed by hand.
-__device__ inline void add_in_halves(u32* halves, i64 value) {
-    u32 low = u32(value), old = atomicAdd(&halves[0], low), high = u32(value >> 32) + (old + low < low);
-    if (high != 0) atomicAdd(&halves[1], high);
-}
-
-// After a tree was grown on a gradient-based sample: finds every row's leaf, and each leaf's sums over all its rows.
-KERNEL(THREADS) sum_leaves(Args args, const Node* __restrict__ nodes, const u8* __restrict__ by_column,
-                           const float2* __restrict__ reals, const Tally* __restrict__ tally,
-                           u32* __restrict__ node_of, Sums* totals) {
-    auto& near = shared<u32[4 * SHARED_LEAVES]>();
-    for (u32 at = threadIdx.x; at < 4 * SHARED_LEAVES; at += THREADS) near[at] = 0;
-    __syncthreads();
-    float2 scale = scale_for(tally->largest);
-    u32 run_leaf = 0;
-    Sums run = {0, 0};
-    auto end_run = [&] {
-        if (run_leaf < SHARED_LEAVES) {
-            add_in_halves(&near[4 * run_leaf], run.grad);
-            add_in_halves(&near[4 * run_leaf + 2], run.hess);
-        } else {
-            atomic_add(totals + run_leaf, run);
-        }
-        run = {0, 0};
-    };
-    for (u32 row = thread_index(); row < args.shard.rows; row += thread_count()) {
-        int2 pair = to_fixed(reals[row], scale);
-        u32 leaf = leaf_below(args.shard, nodes, by_column, 0, row);
-        node_of[row] = leaf;
-        if (leaf != run_leaf) end_run();
-        run_leaf = leaf;
-        run = run + Sums{pair.x, pair.y};
-    }
-    end_run();
-    __syncthreads();
-    for (u32 at = threadIdx.x; at < 2 * SHARED_LEAVES; at += THREADS) {
-        i64 sum = i64(u64(near[2 * at + 1]) << 32 | near[2 * at]);
-        if (sum != 0) atomic_add(reinterpret_cast<i64*>(totals) + at, sum);
     }
 }

@@ -1,7 +1,7 @@
 // Chooses a tree's rows by the rules of src/tree/sampling.rs, lists them, and quantises their gradients.
 #include "common.cuh"
 
-constexpr float HESSIAN_SHARE = 0.1f, DRAW_STEP = 1.f / 16777216, F32_MIN_POSITIVE = 1.17549435e-38f;
+constexpr float DRAW_STEP = 1.f / 16777216, F32_MIN_POSITIVE = 1.17549435e-38f;
 constexpr u32 ITEMS = 8;
 
 // `random::hash`.
@@ -11,10 +11,6 @@ __device__ inline u32 hash(u32 seed, u32 index) {
     x = (x ^ (x >> 15)) * 0x846CA68B;
     return x ^ (x >> 16);
 }
-
-__device__ inline float score(float2 pair) { return fabsf(pair.x) + HESSIAN_SHARE * fabsf(pair.y); }
-__device__ inline float chance_of(float2 pair, float certain) { return fminf(score(pair) / certain, 1); }
-__device__ inline float2 amplify(float2 pair, float chance) { return {pair.x / chance, pair.y / chance}; }
 
 // Gathers the scores of those rows of `sampling::probes` that are in this shard.
 KERNEL(THREADS) probe_scores(Args args, const float2* reals, float* scores) {
@@ -58,7 +54,7 @@ KERNEL(THREADS) find_certain(Args args, const float* scores, Tally* tally) {
 // The order varies from run to run, which no integer sum can tell.
 KERNEL(THREADS) draw_sample(Args args, const float2* __restrict__ reals, Tally* tally, u32* __restrict__ sample,
                             u32* extent) {
-    struct Claim { u32 count, base; };
+    struct Claim { u32 count, base, largest[2]; };
     auto& claim = shared<Claim>();
     if (threadIdx.x == 0) claim.count = 0;
     __syncthreads();
@@ -86,30 +82,28 @@ KERNEL(THREADS) draw_sample(Args args, const float2* __restrict__ reals, Tally* 
             ranks[item] = kept ? atomicAdd(&claim.count, 1u) : NONE;
         }
         __syncthreads();
-        if (threadIdx.x == 0) claim = {0, atomicAdd(&extent[1], claim.count)};
+        if (threadIdx.x == 0) claim.base = atomicAdd(&extent[1], claim.count), claim.count = 0;
         __syncthreads();
         #pragma unroll
         for (u32 item = 0; item < ITEMS; item++) {
             if (ranks[item] != NONE) sample[claim.base + ranks[item]] = start + item * THREADS + threadIdx.x;
         }
     }
-    raise_largest(tally->sample_largest, most);
+    raise_largest(tally->sample_largest, most, claim.largest);
 }
 
-// Turns the gradients of the sample, or of every row, into fixed point, and adds them up as the root's total.
+// Adds up the fixed-point gradients of the sample, or of every row, and keeps them unless the histograms make their own.
 KERNEL(THREADS) quantize(Args args, const float2* __restrict__ reals, const Tally* __restrict__ tally,
                          const u32* __restrict__ sample, const u32* __restrict__ extent, int2* __restrict__ pairs,
                          Sums* totals) {
-    float2 scale = split_scale(args.draw, tally);
+    Quantizer quantize(args.draw, tally);
     u32 count = args.shard.listed ? extent[1] : args.shard.rows;
     Sums sums = {0, 0};
     #pragma unroll 4
     for (u32 at = thread_index(); at < count; at += thread_count()) {
         u32 row = args.shard.listed ? sample[at] : at;
-        float2 pair = reals[row];
-        if (args.draw.method == GRADIENT_BASED) pair = amplify(pair, chance_of(pair, tally->certain));
-        int2 fixed = to_fixed(pair, scale);
-        pairs[row] = fixed;
+        int2 fixed = quantize(reals[row]);
+        if (!(args.batch.flags & QUANTIZES)) pairs[row] = fixed;
         sums = sums + Sums{fixed.x, fixed.y};
     }
     for (u32 step = WARP / 2; step > 0; step /= 2) {

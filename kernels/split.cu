@@ -45,19 +45,20 @@ __device__ inline u32 open_nodes(const Args& args, const Tally* tally) {
     return min(args.batch.nodes, opened - min(opened, args.batch.first));
 }
 
+// Every row is in some bin of each column, so a column's bins add up to the node's total.
 KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, const u32* __restrict__ codings,
-                            const Sums* __restrict__ totals, const Tally* __restrict__ tally,
+                            Sums* __restrict__ totals, const Tally* __restrict__ tally,
                             Candidate* __restrict__ candidates) {
     const u32 columns = args.shard.columns, lane = threadIdx.x, items = open_nodes(args, tally) * columns;
     float2 unit = unit_of(split_scale(args.draw, tally));
     for (u32 item = blockIdx.x; item < items; item += gridDim.x) {
         u32 coding = codings[item % columns], count = coding & 255;
-        if (count == 0) {
+        bool sums_the_root = args.level.depth == 0 && item == 0;
+        if (count == 0 && !sums_the_root) {
             if (lane == 0) candidates[item].gain = 0;
             continue;
         }
         const Sums* bins = histograms + (u64(args.batch.first_slot) * columns + item) * BINS;
-        Sums total = totals[args.level.first_node + args.batch.first + item / columns];
         Sums missing = coding & HAS_MISSING ? bins[MISSING_BIN] : Sums{0, 0}, own = {0, 0};
         for (u32 at = 0; at < LANE_BINS; at++) own = own + bins[lane * LANE_BINS + at];
         Sums through = own;
@@ -65,6 +66,8 @@ KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, cons
             Sums lower = {__shfl_up_sync(ALL_LANES, through.grad, step), __shfl_up_sync(ALL_LANES, through.hess, step)};
             if (lane >= step) through = through + lower;
         }
+        Sums total = {__shfl_sync(ALL_LANES, through.grad, WARP - 1), __shfl_sync(ALL_LANES, through.hess, WARP - 1)};
+        if (sums_the_root && lane == 0) totals[0] = total;
 
         float parent = weight_for(args.rules, to_real(total, unit));
         u32 sides = missing.grad != 0 || missing.hess != 0 ? 2 : 1;

@@ -16,20 +16,25 @@ const CATEGORICAL = 512u;
 const MISSING_LEFT = 1024u;
 const GRADIENT_BASED = 2u;
 const FROM_LAST_NODE = 2u;
+const SUBTRACTS = 1u;
+const APART = 2u;
+const QUANTIZES = 4u;
+const HESSIAN_SHARE = 0.1;
 
 struct LossArgs { gamma: f32, alpha: f32, exact: u32, weighted: u32 }
 struct Rules {
     reg_lambda: f32, reg_alpha: f32, gamma: f32, min_child_weight: f32,
-    max_delta_step: f32, learning_rate: f32, least_gain: f32, spare: u32,
+    max_delta_step: f32, learning_rate: f32, least_gain: f32, has_byte_nodes: u32,
 }
 struct Shard { index: u32, count: u32, first_row: u32, rows: u32, pitch: u32, columns: u32, all_rows: u32, listed: u32 }
 struct Level { depth: u32, first_node: u32, width: u32, walk: u32 }
 struct Batch {
     first: u32, nodes: u32, first_slot: u32, first_start: u32,
-    subtracts: u32, parent_offset: u32, apart: u32, shared_bytes: u32,
+    flags: u32, parent_offset: u32, shared_bytes: u32, spare: u32,
 }
 struct Draw { method: u32, seed: u32, rate: f32, probes: u32 }
-struct Args { loss: LossArgs, rules: Rules, shard: Shard, level: Level, batch: Batch, draw: Draw }
+struct Line { slope: f32, intercept: f32, scale: vec2<f32>, threshold: f32, count: u32, spare: u32, last_spare: u32 }
+struct Args { loss: LossArgs, rules: Rules, shard: Shard, level: Level, batch: Batch, draw: Draw, line: Line }
 
 // The low and high words of the gradient's sum, then of the hessian's.
 alias Sums = vec4<u32>;
@@ -147,6 +152,20 @@ fn to_fixed(pair: vec2<f32>, scale: vec2<f32>) -> vec2<i32> {
     return vec2(fixed.x, select(fixed.y, max(fixed.y, 1), pair.y > 0.0));
 }
 
+fn weight_at(row: u32) -> f32 {
+    if args.loss.weighted != 0u { return weights[row]; }
+    return 1.0;
+}
+
+fn score(pair: vec2<f32>) -> f32 { return abs(pair.x) + HESSIAN_SHARE * abs(pair.y); }
+fn chance_of(pair: vec2<f32>) -> f32 { return select(score(pair) / tally.certain, 1.0, score(pair) >= tally.certain); }
+
+// Turns a sampled row's gradients into those that choose the splits. `scale` is `split_scale()`.
+fn quantized(pair: vec2<f32>, scale: vec2<f32>) -> vec2<i32> {
+    if args.draw.method != GRADIENT_BASED { return to_fixed(pair, scale); }
+    return to_fixed(pair / chance_of(pair), scale);
+}
+
 fn bin_at(column: u32, row: u32) -> u32 {
     return (by_column[column * (args.shard.pitch / 4u) + row / 4u] >> (8u * (row % 4u))) & 255u;
 }
@@ -157,6 +176,21 @@ fn child_for(node: u32, bin: u32) -> u32 {
     var left = select(bin <= (test & 255u), bin != (test & 255u), (test & CATEGORICAL) != 0u);
     if (test & HAS_MISSING) != 0u && bin == MISSING_BIN { left = (test & MISSING_LEFT) != 0u; }
     return nodes[node].left + u32(!left);
+}
+
+// Each row's node is a byte where the tree is shallow enough, and else a word.
+fn node_at_place(place: u32) -> u32 {
+    if args.rules.has_byte_nodes == 0u { return node_of[place]; }
+    return (node_of[place / 4u] >> (8u * (place % 4u))) & 255u;
+}
+
+// Writes the nodes of four neighbouring places. The array is padded to whole quads.
+fn store_nodes(quad: u32, own: vec4<u32>) {
+    if args.rules.has_byte_nodes != 0u {
+        node_of[quad] = own.x | (own.y << 8u) | (own.z << 16u) | (own.w << 24u);
+    } else {
+        for (var item = 0u; item < 4u; item++) { node_of[4u * quad + item] = own[item]; }
+    }
 }
 
 fn leaf_below(start: u32, row: u32) -> u32 {

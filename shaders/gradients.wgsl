@@ -64,11 +64,6 @@ fn probability(margin: f32) -> f32 {
     return select(odds, 1.0, margin >= 0.0) / (1.0 + odds);
 }
 
-fn weight_at(row: u32) -> f32 {
-    if args.loss.weighted != 0u { return weights[row]; }
-    return 1.0;
-}
-
 fn checked_margin(row: u32) -> f32 {
     let margin = margins[row];
     if (bitcast<u32>(margin) & 0x7fffffffu) > 0x7f800000u { atomicMax(&invalid, 1u); }
@@ -112,7 +107,7 @@ fn tree_gradients(place: Place) {
         var margin = margins[row];
         if args.level.walk != 0u {
             var start = 0u;
-            if args.level.walk == FROM_LAST_NODE { start = node_of[row]; }
+            if args.level.walk == FROM_LAST_NODE { start = node_at_place(row); }
             margin += nodes[leaf_below(start, row)].number;
             margins[row] = margin;
         }

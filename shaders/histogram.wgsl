@@ -40,6 +40,12 @@ fn listed_row(at: u32) -> u32 {
     return at;
 }
 
+// In fixed point, or if the batch says so, the bits of floats.
+fn pair_of(row: u32, scale: vec2<f32>) -> vec2<i32> {
+    if (args.batch.flags & QUANTIZES) == 0u { return pairs[row]; }
+    return quantized(bitcast<vec2<f32>>(pairs[row]), scale);
+}
+
 // The 16 bins of a row that include this column's.
 fn bins_around(column: u32, row: u32) -> vec4<u32> {
     return tiles[2u * (column / TILE * args.shard.pitch + row) + column % TILE / 16u];
@@ -52,11 +58,12 @@ fn pick(bins: vec4<u32>, column: u32) -> u32 {
 
 fn add_piece(thread: u32, slot: u32, first_column: u32, begin: u32, rows: u32) {
     let end = begin + rows;
+    let scale = split_scale();
     if rows <= FEW_ROWS {
         let column = first_column + thread % GROUP;
         for (var at = begin + thread / GROUP; at < end; at += THREADS / GROUP) {
             let row = listed_row(at);
-            add_to_bin(slot, column, pick(bins_around(column, row), column), widen(pairs[row]));
+            add_to_bin(slot, column, pick(bins_around(column, row), column), widen(pair_of(row, scale)));
         }
         return;
     }
@@ -65,7 +72,7 @@ fn add_piece(thread: u32, slot: u32, first_column: u32, begin: u32, rows: u32) {
     for (var at = begin + thread; at < end; at += THREADS) {
         let row = listed_row(at);
         let bins = bins_around(first_column, row);
-        let pair = pairs[row];
+        let pair = pair_of(row, scale);
         let steps = select(vec2(1, 65536), vec2(-1, -65536), pair < vec2(0));
         for (var step = 0u; step < GROUP; step++) {
             let column = (step ^ thread) % GROUP;
@@ -130,7 +137,7 @@ fn subtract_histograms(place: Place) {
         if slots.sibling == NONE { continue; }
         let cells = (vec3(slots.sibling, slots.parent, slots.child) * columns + item % columns) * BINS + place.thread;
         var child: Sums;
-        if args.batch.apart != 0u { child = other_histograms[cells.z]; } else { child = histograms[cells.z]; }
+        if (args.batch.flags & APART) != 0u { child = other_histograms[cells.z]; } else { child = histograms[cells.z]; }
         histograms[cells.x] = minus(histograms[cells.y], child);
     }
 }

@@ -6,7 +6,6 @@
 const ITEMS = 8u;
 // Levels up to this wide are counted in workgroup memory. In wider ones the global atomics rarely meet.
 const SHARED_NODES = 1024u;
-const SHARED_LEAVES = 512u;
 
 var<workgroup> near_counts: array<atomic<u32>, SHARED_NODES>;
 var<workgroup> near_bases: array<u32, SHARED_NODES>;
@@ -39,20 +38,23 @@ fn route_rows(place: Place) {
     // Most rows are in one huge node, so a thread counts a run of equal nodes by itself.
     var run_node = 0u;
     var run = 0u;
-    for (var at = thread_index(place); at < count; at += thread_count(place)) {
-        let row = grown_row(at);
-        var node = 0u;
-        if args.level.depth > 1u { node = node_of[row]; }
-        if nodes[node].left != 0u {
-            node = child_for(node, bin_at(nodes[node].column, row));
-            if node != run_node {
-                count_run(run_node, run);
-                run_node = node;
-                run = 0u;
+    for (var quad = thread_index(place); quad < (count + 3u) / 4u; quad += thread_count(place)) {
+        var own = vec4(0u);
+        for (var at = 4u * quad; at < min(4u * quad + 4u, count); at++) {
+            var node = 0u;
+            if args.level.depth > 1u { node = node_at_place(at); }
+            if nodes[node].left != 0u {
+                node = child_for(node, bin_at(nodes[node].column, grown_row(at)));
+                if node != run_node {
+                    count_run(run_node, run);
+                    run_node = node;
+                    run = 0u;
+                }
+                run++;
             }
-            run++;
+            own |= select(vec4(0u), vec4(node), vec4(0u, 1u, 2u, 3u) == vec4(at % 4u));
         }
-        node_of[row] = node;
+        store_nodes(quad, own);
     }
     count_run(run_node, run);
     workgroupBarrier();
@@ -80,7 +82,7 @@ fn plan_lists(place: Place) {
         if node < width {
             let own = rows_in_all_shards(node);
             let other = rows_in_all_shards(node ^ 1u);
-            if args.batch.subtracts == 0u || own < other || (own == other && node % 2u == 0u) {
+            if (args.batch.flags & SUBTRACTS) == 0u || own < other || (own == other && node % 2u == 0u) {
                 size = atomicLoad(&counts[stretch + node]);
             } else if place.block.x == 0u {
                 let exists = node < atomicLoad(&tally.opened[args.level.depth]);
@@ -105,11 +107,15 @@ fn plan_lists(place: Place) {
     if place.thread == 0u { starts[stretch + width] = listed; }
 }
 
-// Writes the planned lists. A workgroup claims room in each once for a run of rows, which keeps neighbours together.
+// Writes the planned lists. A workgroup claims room in each once for a run of rows, which keeps neighbours together. It
+// also clears the counts for the next level.
 @compute @workgroup_size(THREADS)
 fn list_rows(@builtin(local_invocation_index) thread: u32, grid: Grid) {
     clear_near_counts(thread);
     let stretch = stretch_of(args.shard.index);
+    for (var node = grid.block.x * THREADS + thread; node < args.level.width; node += grid.blocks.x * THREADS) {
+        atomicStore(&counts[stretch + node], 0u);
+    }
     let count = same_for_all(thread, grown_rows());
     for (var start = grid.block.x * THREADS * ITEMS; start < count; start += grid.blocks.x * THREADS * ITEMS) {
         var rows: array<u32, ITEMS>;
@@ -119,7 +125,7 @@ fn list_rows(@builtin(local_invocation_index) thread: u32, grid: Grid) {
             let at = start + item * THREADS + thread;
             rows[item] = grown_row(min(at, count - 1u));
             // A leaf of an earlier level wraps around to a number past the width.
-            owners[item] = select(NONE, node_of[rows[item]] - args.level.first_node, at < count);
+            owners[item] = select(NONE, node_at_place(min(at, count - 1u)) - args.level.first_node, at < count);
         }
         for (var item = 0u; item < ITEMS; item++) {
             let node = owners[item];
@@ -141,46 +147,5 @@ fn list_rows(@builtin(local_invocation_index) thread: u32, grid: Grid) {
             if owners[item] < near_nodes() { ranks[item] += near_bases[owners[item]]; }
             if owners[item] != NONE { list[ranks[item]] = rows[item]; }
         }
-    }
-}
-
-var<workgroup> near_sums: array<atomic<u32>, 4u * SHARED_LEAVES>;
-
-fn add_to_leaf(at: u32, halves: vec2<u32>) {
-    if at >= 2u * SHARED_LEAVES {
-        add_to_total(at, halves);
-        return;
-    }
-    let high = carried(atomicAdd(&near_sums[2u * at], halves.x), halves);
-    if high != 0u { atomicAdd(&near_sums[2u * at + 1u], high); }
-}
-
-fn add_run(leaf: u32, run: Sums) {
-    add_to_leaf(2u * leaf, run.xy);
-    add_to_leaf(2u * leaf + 1u, run.zw);
-}
-
-// After a tree was grown on a gradient-based sample: finds every row's leaf, and each leaf's sums over all its rows.
-@compute @workgroup_size(THREADS)
-fn sum_leaves(place: Place) {
-    for (var at = place.thread; at < 4u * SHARED_LEAVES; at += THREADS) { atomicStore(&near_sums[at], 0u); }
-    workgroupBarrier();
-    let scale = leaf_scale();
-    var run_leaf = 0u;
-    var run = Sums();
-    for (var row = thread_index(place); row < args.shard.rows; row += thread_count(place)) {
-        let leaf = leaf_below(0u, row);
-        node_of[row] = leaf;
-        if leaf != run_leaf {
-            add_run(run_leaf, run);
-            run_leaf = leaf;
-            run = Sums();
-        }
-        run = plus(run, widen(to_fixed(reals[row], scale)));
-    }
-    add_run(run_leaf, run);
-    workgroupBarrier();
-    for (var at = place.thread; at < 2u * SHARED_LEAVES; at += THREADS) {
-        add_to_total(at, vec2(atomicLoad(&near_sums[2u * at]), atomicLoad(&near_sums[2u * at + 1u])));
     }
 }

@@ -1,6 +1,5 @@
 // Chooses a tree's rows by the rules of src/tree/sampling.rs, lists them, and quantises their gradients.
 
-const HESSIAN_SHARE = 0.1;
 const DRAW_STEP = 0x1p-24f;
 const F32_MIN_POSITIVE = 0x1p-126f;
 const ITEMS = 8u;
@@ -12,9 +11,6 @@ fn hash(seed: u32, index: u32) -> u32 {
     x = (x ^ (x >> 15u)) * 0x846CA68Bu;
     return x ^ (x >> 16u);
 }
-
-fn score(pair: vec2<f32>) -> f32 { return abs(pair.x) + HESSIAN_SHARE * abs(pair.y); }
-fn chance_of(pair: vec2<f32>) -> f32 { return select(score(pair) / tally.certain, 1.0, score(pair) >= tally.certain); }
 
 // `at * all_rows / probes`, in two parts that fit 32 bits.
 fn stretch_start(at: u32) -> u32 {
@@ -97,7 +93,7 @@ fn draw_sample(@builtin(local_invocation_index) thread: u32, grid: Grid) {
 
 var<workgroup> partial_sums: array<Sums, THREADS>;
 
-// Turns the gradients of the sample, or of every row, into fixed point, and adds them up as the root's total.
+// Adds up the fixed-point gradients of the sample, or of every row, and keeps them unless the histograms make their own.
 @compute @workgroup_size(THREADS)
 fn quantize(place: Place) {
     let scale = split_scale();
@@ -105,10 +101,8 @@ fn quantize(place: Place) {
     var sums = Sums();
     for (var at = thread_index(place); at < count; at += thread_count(place)) {
         let row = grown_row(at);
-        var pair = reals[row];
-        if args.draw.method == GRADIENT_BASED { pair /= chance_of(pair); }
-        let fixed = to_fixed(pair, scale);
-        pairs[row] = fixed;
+        let fixed = quantized(reals[row], scale);
+        if (args.batch.flags & QUANTIZES) == 0u { pairs[row] = fixed; }
         sums = plus(sums, widen(fixed));
     }
     for (var half = THREADS / 2u; half > 0u; half /= 2u) {

@@ -77,6 +77,7 @@ fn open_nodes() -> u32 {
     return min(args.batch.nodes, opened - min(opened, args.batch.first));
 }
 
+// Every row is in some bin of each column, so a column's bins add up to the node's total.
 @compute @workgroup_size(LANES)
 fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
     let columns = args.shard.columns;
@@ -86,11 +87,13 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
         let coding = codings[item % columns];
         let categorical = (coding & CATEGORICAL) != 0u;
         let bins = (args.batch.first_slot * columns + item) * BINS;
-        let total = totals[args.level.first_node + args.batch.first + item / columns];
         let missing = select(Sums(), histograms[bins + MISSING_BIN], (coding & HAS_MISSING) != 0u);
         var own = Sums();
         for (var at = 0u; at < LANE_BINS; at++) { own = plus(own, histograms[bins + lane * LANE_BINS + at]); }
         var below = sum_of_lower_lanes(lane, own);
+        if lane == LANES - 1u { running[0] = plus(below, own); }
+        let total = workgroupUniformLoad(&running[0]);
+        if args.level.depth == 0u && item == 0u && lane == 0u { totals[0] = total; }
 
         let parent = weight_for(to_real(total, unit));
         let sides = select(1u, 2u, any(missing != Sums()));

@@ -165,7 +165,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         params = core_params(self)
         self._check_threshold()
         columns, table = Columns.of(X, self)
-        labels, classes = _labels.encode(y, pos_label=self.pos_label)
+        labels, classes = _labels.encode(y, pos_label=self.pos_label, n_jobs=self.n_jobs)
         training = (table, labels, optional_floats(sample_weight, "sample_weight"))
         eval_sets = [
             (
@@ -287,12 +287,12 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, x: Any, output: _core.Output) -> Any:
         model = self._fitted()
-        result = model.predict_plain(x, output, self.n_jobs) if self._takes_arrays else None
+        result = model.predict_plain(x, output, self.device, self.n_jobs) if self._takes_arrays else None
         if result is None:
             table = self._columns.match(x, self.n_jobs)
             if isinstance(table, _core.CudaArray):
                 return self._predict_on_gpu(model, x, table, output)
-            result = model.predict(table, output, self.n_jobs)
+            result = model.predict(table, output, self.device, self.n_jobs)
         if output is CLASSES:
             return self._negative_and_positive().take(result)
         if not self._positive_first:

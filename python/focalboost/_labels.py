@@ -1,6 +1,9 @@
 """From the user's two labels to 0 and 1, in a few passes and with no sort."""
 
 import json
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from typing import Any
 
@@ -10,8 +13,13 @@ from sklearn.utils.validation import column_or_1d
 from focalboost import _core, _cuda
 from focalboost._features import plain
 
+# Labels are read this many at a time, so that they stay in the cache. From `_SHARED_ROWS` on, threads share the parts.
+_PART_ROWS, _SHARED_ROWS, _MOST_THREADS = 1 << 18, 1 << 22, 8
 
-def encode(y: Any, classes: np.ndarray | None = None, pos_label: Any = None) -> tuple[np.ndarray, np.ndarray]:
+
+def encode(
+    y: Any, classes: np.ndarray | None = None, pos_label: Any = None, n_jobs: int | None = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """The labels as f32, and the negative and the positive class.
 
     Unless the classes are given, `pos_label` is the positive one, and without that the core's rule chooses.
@@ -19,25 +27,37 @@ def encode(y: Any, classes: np.ndarray | None = None, pos_label: Any = None) -> 
     if y is None:
         raise ValueError("the classifier requires y to be passed, but the target y is None")
     labels = _vector(y)
-    distinct = _distinct(labels)
+    counts = _counts(labels, n_jobs)
+    distinct = list(counts)
     if any(map(_is_missing, distinct)):
         row = next(row for row, label in enumerate(labels) if _is_missing(label))
         raise ValueError(f"the label of row {row} is missing (NaN)")
     if classes is None:
         classes = np.array(_two_classes(distinct), labels.dtype)
-        classes = classes if _positive(labels, classes, pos_label) else classes[::-1]
+        classes = classes if _positive(counts, classes, pos_label) else classes[::-1]
     elif unknown := [label for label in distinct if label not in classes.tolist()]:
         raise ValueError(f"the label {unknown[0]!r} is not one of the training classes, {classes.tolist()}")
-    is_encoded = labels.dtype == np.float32 and classes.tolist() == [0, 1]
-    return np.require(labels if is_encoded else labels == classes[1], np.float32, ["C", "A"]), classes
+    if labels.dtype == np.float32 and classes.tolist() == [0, 1]:
+        return np.require(labels, np.float32, ["C", "A"]), classes
+    encoded, positive = np.empty(len(labels), np.float32), classes[1]
+    _in_parts(lambda part: np.copyto(encoded[part], labels[part] == positive), len(labels), n_jobs)
+    return encoded, classes
 
 
-def _positive(labels: np.ndarray, classes: np.ndarray, pos_label: Any) -> int:
+def _in_parts(work: Callable[[slice], Any], rows: int, n_jobs: int | None) -> list[Any]:
+    parts = [slice(start, start + _PART_ROWS) for start in range(0, rows, _PART_ROWS)]
+    if rows < _SHARED_ROWS:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(min(n_jobs, _MOST_THREADS) if n_jobs and n_jobs > 0 else _MOST_THREADS) as pool:
+        return list(pool.map(work, parts))
+
+
+def _positive(counts: dict[Any, int], classes: np.ndarray, pos_label: Any) -> int:
     """The place of the positive class."""
     names = [plain(label) for label in classes]
     if pos_label is None:
-        second = int(np.count_nonzero(labels == classes[1]))
-        return _core.positive_class(json.dumps(names), (len(labels) - second, second))
+        first, second = (counts[label] for label in classes.tolist())
+        return _core.positive_class(json.dumps(names), (first, second))
     if plain(pos_label) not in names:
         raise ValueError(f"pos_label is {pos_label!r}, but the classes are {names}")
     return names.index(plain(pos_label))
@@ -54,13 +74,25 @@ def _vector(y: Any) -> np.ndarray:
     return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
 
 
-def _distinct(labels: np.ndarray) -> list[Any]:
-    if labels.dtype != object and len(labels):
-        differs = labels != labels[0]
-        other = int(differs.argmax())
-        if other and np.array_equal(labels == labels[other], differs):
-            return labels[[0, other]].tolist()
-    return list(dict.fromkeys(labels.tolist()))
+def _counts(labels: np.ndarray, n_jobs: int | None) -> dict[Any, int]:
+    """The number of rows with each label."""
+
+    def count(part: slice) -> Counter[Any]:
+        own = labels[part]
+        if own.dtype != object:
+            differs = own != own[0]
+            other, others = int(differs.argmax()), int(np.count_nonzero(differs))
+            first, second = own[[0, other]].tolist()
+            if not others:
+                return Counter({first: len(own)})
+            if other and np.count_nonzero(own == own[other]) == others:
+                return Counter({first: len(own) - others, second: others})
+        return Counter(own.tolist())
+
+    counts: Counter[Any] = Counter()
+    for found in _in_parts(count, len(labels), n_jobs):
+        counts.update(found)
+    return counts
 
 
 def _is_missing(label: Any) -> bool:

@@ -65,11 +65,14 @@ impl Model {
         py: Python<'py>,
         features: &Features,
         output: Output,
+        device: &str,
         threads: Threads,
     ) -> Outcome<Bound<'py, PyAny>> {
+        let device = device.parse()?;
         self.output(py, features.rows(), output, threads, |out| {
-            self.0
-                .write_margins_while(features, out, threads, &|| Python::attach(|py| py.check_signals()).map_err(carry))
+            self.0.write_margins_while(features, out, device, threads, &|| {
+                Python::attach(|py| py.check_signals()).map_err(carry)
+            })
         })
     }
 }
@@ -165,9 +168,10 @@ impl Model {
         py: Python<'py>,
         table: Table<'py>,
         output: Output,
+        device: &str,
         n_jobs: Option<i32>,
     ) -> Outcome<Bound<'py, PyAny>> {
-        self.of_features(py, &table.features()?, output, Threads::from_jobs(n_jobs))
+        self.of_features(py, &table.features()?, output, device, Threads::from_jobs(n_jobs))
     }
 
     /// The same for an array that needs no conversion and draws no complaint. For anything else, none.
@@ -175,6 +179,7 @@ impl Model {
         &self,
         array: &Bound<'py, PyAny>,
         output: Output,
+        device: &str,
         n_jobs: Option<i32>,
     ) -> Outcome<Option<Bound<'py, PyAny>>> {
         let (py, threads, columns) = (array.py(), Threads::from_jobs(n_jobs), self.0.features());
@@ -185,7 +190,7 @@ impl Model {
         }
         let matrix = plain_matrix(array).and_then(Result::ok);
         let matrix = matrix.filter(|matrix| matrix.rows() > 0 && matrix.columns() == columns);
-        matrix.map(|matrix| self.of_features(py, &matrix.into(), output, threads)).transpose()
+        matrix.map(|matrix| self.of_features(py, &matrix.into(), output, device, threads)).transpose()
     }
 
     fn cuda_margins(&self, py: Python, features: &CudaArray, out: &CudaArray) -> Outcome<()> {

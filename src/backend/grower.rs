@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::data::{Bins, CudaArray, Cuts, SparseBins};
+use crate::loss::MarginSummary;
 use crate::tree::{NodeLimits, Sampling, Split, SplitRules, Tree};
 use crate::{Loss, Result, Threads};
 
@@ -77,6 +78,11 @@ pub trait Rows {
 
     /// The margins, on the host.
     fn margins(&mut self) -> Result<Cow<'_, [f32]>>;
+
+    /// What calibration needs of the margins of this job.
+    fn summarise_margins(&mut self, job: &Job) -> Result<MarginSummary> {
+        Ok(MarginSummary::new(&job.loss, &self.margins()?, job.weights, job.threads))
+    }
 }
 
 /// The open nodes of the tree in the making, which all have one depth.

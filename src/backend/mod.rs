@@ -2,17 +2,19 @@
 
 mod cpu;
 mod device;
+mod eval_margins;
 pub mod gpu;
 mod grower;
 mod predict;
 mod reference;
 mod workspace;
 
+use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
 pub use device::{Device, Work};
+pub(crate) use eval_margins::EvalMargins;
 pub(crate) use grower::{Builder, Grower, Job, JobFeatures, Leaves, Level, Rows, Search};
-pub(crate) use predict::add_margins;
 use workspace::WorkspaceKernels;
 pub use workspace::{NodeRows, Workspace};
 
@@ -22,7 +24,7 @@ use crate::{BinTiles, Loss, LossRows, Result, Threads};
 
 /// What a backend implements. The outputs of the loss kernels are as long as their inputs, and those kernels answer
 /// an invalid value with the error of [`LossRows::check`].
-trait Kernels: Send + Sync {
+trait Kernels: Any + Send + Sync {
     fn device(&self) -> Device;
     fn description(&self) -> String;
     fn gradients(
@@ -143,6 +145,11 @@ impl Backend {
     /// Starts a fit of the native engine.
     pub(crate) fn grower<'a>(&self, job: Job<'a>) -> Result<Box<dyn Grower + 'a>> {
         self.kernels.grower(job)
+    }
+
+    /// The device, if it runs the CUDA kernels, which can work on features that are not binned.
+    pub(crate) fn cuda(&self) -> Option<&gpu::Context<gpu::cuda::Cuda>> {
+        (&*self.kernels as &dyn Any).downcast_ref()
     }
 
     pub(crate) fn takes_sparse_bins(&self) -> bool {

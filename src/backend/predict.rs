@@ -1,9 +1,26 @@
-//! Prediction on the device that holds the features.
+//! Prediction on the device that holds the features or, for many rows on the host, on the quicker one.
 
 use super::gpu;
 use crate::error::ensure;
 use crate::model::Forest;
-use crate::{Error, Features, Model, Result, Threads};
+use crate::{Device, Error, Features, Matrix, Model, Result, Threads};
+
+/// Fewer rows than this stay on the CPU.
+const LEAST_ROWS: usize = 1 << 16;
+/// The cells that are on the device at a time.
+const BATCH_CELLS: usize = 1 << 26;
+
+/// Whether a CUDA device would be done sooner than the threads, copies included. docs/gpu.md has the measurements.
+fn repays_a_gpu(forest: &Forest, matrix: &Matrix, threads: Threads) -> bool {
+    if matrix.rows() < LEAST_ROWS || matrix.entries().is_some() {
+        return false;
+    }
+    let (rows, cores) = (matrix.rows() as f64, threads.count().min(Threads::all().count()) as f64);
+    let start = if gpu::cuda::is_started() { 5e6 } else { 1e9 };
+    let copies = 1.0 + matrix.columns() as f64 * (0.8 / cores).max(0.15);
+    let steps = forest.levels() as f64 * if matrix.columns() <= gpu::SHARED_FEATURES { 0.002 } else { 0.006 };
+    start + rows * (copies + steps) < forest.cycles(matrix.rows()) as f64 / 3.0 / cores
+}
 
 impl Model {
     /// Each row's margin: what plain XGBoost gives with `output_margin`.
@@ -20,33 +37,40 @@ impl Model {
 
     /// [`margins`](Self::margins) into the caller's memory, on these threads.
     pub fn write_margins(&self, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
-        self.write_margins_while(features, margins, threads, &|| Ok(()))
+        self.write_margins_while(features, margins, Device::Auto, threads, &|| Ok(()))
     }
 
     /// [`write_margins`](Self::write_margins), which asks `go_on` about ten times a second, on the calling thread. An
-    /// error from it ends the work with that error.
+    /// error from it ends the work with that error. Features on the host go to a CUDA device only if `device` allows that,
+    /// and it is quicker. The margins have the same bits either way.
     pub fn write_margins_while(
         &self,
         features: &Features,
         margins: &mut [f32],
+        device: Device,
         threads: Threads,
         go_on: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         let (rows, outputs) = (features.rows(), margins.len());
         ensure!(rows == outputs, Data, "the lengths differ: {rows} rows, {outputs} outputs");
+        if let (Features::Host(matrix), Some(forest), Device::Auto | Device::Cuda(_)) =
+            (features, self.forest(), device)
+            && repays_a_gpu(forest, matrix, threads)
+        {
+            let on_a_card = |card: gpu::Context<_>| {
+                card.margins_of_host_rows((forest, self.base_margin()), matrix, margins, BATCH_CELLS, threads, go_on)
+            };
+            let ordinal = if let Device::Cuda(ordinal) = device { ordinal } else { 0 };
+            match gpu::cuda::open(ordinal).and_then(gpu::Context::checked).and_then(on_a_card) {
+                Err(Error::Device(_) | Error::OutOfMemory { .. }) => {}
+                outcome => return outcome,
+            }
+        }
         margins.fill(self.base_margin());
         match (features, self.forest()) {
             (Features::Host(matrix), _) => self.add_margins(matrix, margins, threads, go_on),
             (Features::Cuda(array), Some(forest)) => gpu::add_margins(forest, array, margins),
             _ => Err(Error::Data("a gblinear model predicts only from features in host memory".into())),
         }
-    }
-}
-
-/// Adds a forest's output to the margins, of which there is one for each row.
-pub(crate) fn add_margins(forest: &Forest, features: &Features, margins: &mut [f32], threads: Threads) -> Result<()> {
-    match features {
-        Features::Host(matrix) => forest.add_margins(matrix, margins, threads, &|| Ok(())),
-        Features::Cuda(array) => gpu::add_margins(forest, array, margins),
     }
 }

@@ -75,10 +75,7 @@ impl Cuts {
             return Ok(Self::of_entries(&Entries::of(matrix, threads)?, weights, schema, max_bin, threads));
         }
         let sample = sketch::Sample::choose(matrix.rows(), weights);
-        let mut summaries = match &sample.rows {
-            Some(rows) => sample.summarise(&matrix.select_rows(rows, threads)?, schema, max_bin, threads),
-            None => sample.summarise(matrix, schema, max_bin, threads),
-        };
+        let mut summaries = sample.summarise_among(matrix, schema, max_bin, threads)?;
         if sample.is_partial {
             sketch::find_rare_values(matrix, weights, &mut summaries, max_bin, threads);
         }

@@ -214,6 +214,39 @@ impl<'a> Matrix<'a> {
         Ok(cells)
     }
 
+    /// Whether a column's cells lie closer together than a row's.
+    pub(crate) fn is_column_major(&self) -> bool {
+        match &self.layout {
+            Layout::Strided { strides, .. } => strides[0] < strides[1],
+            Layout::Columns(_) => true,
+            Layout::Sparse { .. } => false,
+        }
+    }
+
+    /// Fills `out` with the cells of some rows from number `first` on, counted column by column if
+    /// [that is their order](Self::is_column_major), and else row by row.
+    pub(crate) fn read_cells(&self, rows: Range<usize>, mut first: usize, mut out: &mut [f32]) {
+        if let Layout::Strided { values, strides } = &self.layout
+            && *strides == [self.columns, 1]
+        {
+            return values.read(rows.start * self.columns + first, 1, out);
+        }
+        let by_column = self.is_column_major();
+        let length = if by_column { rows.len() } else { self.columns };
+        while !out.is_empty() {
+            let (line, start) = (first / length, first % length);
+            let count = out.len().min(length - start);
+            let part = out.split_off_mut(..count).expect("it is no longer than the rest");
+            let row = rows.start + if by_column { start } else { line };
+            match count {
+                _ if by_column => self.read_block(row..row + count, line..line + 1, part, count),
+                _ if count == length => self.read_row(row, part),
+                _ => self.read_block(row..row + 1, start..start + count, part, 1),
+            }
+            first += count;
+        }
+    }
+
     /// Fills `out` with one row's values.
     #[inline]
     pub(crate) fn read_row(&self, row: usize, out: &mut [f32]) {

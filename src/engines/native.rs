@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::backend::{self, Grower, Job, JobFeatures, gpu};
-use crate::data::Binned;
+use crate::backend::{EvalMargins, Grower, Job, JobFeatures, gpu};
+use crate::data::{Binned, Cuts};
 use crate::loss::Calibration;
 use crate::model::{Document, Forest, XgboostTree};
 use crate::train::{Booster, RoundLoop, Setup, diverged, grow_tree};
@@ -17,38 +17,54 @@ const WORK_AT_ONCE: usize = 10_000_000;
 
 pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result<Document> {
     let Setup { params, data, .. } = setup;
-    let (bins, cuts);
-    let features = match data.features() {
-        Features::Host(matrix) => {
-            bins = data.bins(matrix, params.max_bin, backend.takes_sparse_bins(), params.threads())?;
+    let (threads, weights) = (params.threads(), data.training_weights());
+    let table = match (data.features(), backend.cuda()) {
+        (Features::Host(matrix), Some(card)) => {
+            let spare_bytes = gpu::fit_bytes(matrix.rows(), matrix.columns() * params.max_bin.div_ceil(256));
+            gpu::Table::upload_if_room(card, matrix, spare_bytes + 2 * HISTOGRAM_BYTES, threads)?
+        }
+        _ => None,
+    };
+    let (bins, cuts, uploaded);
+    let given_or = |find: &dyn Fn() -> Result<Cuts>| data.given_cuts().cloned().map_or_else(find, Ok);
+    let features = match (data.features(), table.as_ref().zip(backend.cuda())) {
+        (Features::Host(matrix), Some((table, card))) => {
+            uploaded = table.view();
+            cuts =
+                given_or(&|| card.find_cuts(&uploaded, Some(matrix), weights, data.schema(), params.max_bin, threads))?;
+            JobFeatures::Cuda(&uploaded, &cuts)
+        }
+        (Features::Host(matrix), None) => {
+            bins = data.bins(matrix, params.max_bin, backend.takes_sparse_bins(), threads)?;
             match &bins {
                 Binned::Dense(bins) => JobFeatures::Binned(bins),
                 Binned::Sparse(bins) => JobFeatures::Sparse(bins),
             }
         }
-        Features::Cuda(array) => {
-            let find =
-                || gpu::find_cuts(array, data.training_weights(), data.schema(), params.max_bin, params.threads());
-            cuts = data.given_cuts().cloned().map_or_else(find, Ok)?;
+        (Features::Cuda(array), _) => {
+            cuts = given_or(&|| gpu::find_cuts(array, weights, data.schema(), params.max_bin, threads))?;
             JobFeatures::Cuda(array, &cuts)
         }
     };
     let job = Job {
         features,
         labels: data.labels(),
-        weights: data.training_weights(),
+        weights,
         loss: setup.loss,
         base_margin: crate::loss::base_margin(setup.base_score),
         rules: params.split_rules(),
         max_depth: params.max_depth,
         sampling: params.sampling(),
         histogram_bytes: HISTOGRAM_BYTES,
-        threads: params.threads().for_work(work(features, 63)),
+        threads: threads.for_work(work(features, 63)),
     };
     let pool = if backend.device() == Device::Cpu { job.threads } else { Threads::ONE };
     let (grower, like_zero) = (backend.grower(job)?, super::missing::like_zero(setup, Some(features.cuts()))?);
+    // The grower has its bins, and reads the features no more.
+    drop(table);
     rounds(Box::new(Native {
         setup,
+        backend,
         job,
         grower,
         like_zero,
@@ -66,6 +82,7 @@ fn work(features: JobFeatures, nodes: usize) -> usize {
 
 struct Native<'a> {
     setup: &'a Setup<'a>,
+    backend: &'a Backend,
     job: Job<'a>,
     grower: Box<dyn Grower + 'a>,
     /// The features whose missing values go the way of 0.
@@ -89,8 +106,8 @@ impl Native<'_> {
             let limits = NodeLimits::of_root(seed(1), cuts, features, params.colsample_bytree);
             let tree = grow_tree(&mut *self.grower, &self.job, seed(0), &limits)?;
             done += work(self.job.features, tree.len());
-            let margins = self.setup.calibrates(round).then(|| self.grower.margins()).transpose()?;
-            self.ahead.push_back((tree, margins.map(|margins| self.setup.calibration(&margins, self.job.weights))));
+            let margins = self.setup.calibrates(round).then(|| self.grower.summarise_margins(&self.job)).transpose()?;
+            self.ahead.push_back((tree, margins.map(|margins| self.setup.calibration(&margins))));
             if self.pool == Threads::ONE || done > WORK_AT_ONCE {
                 break;
             }
@@ -100,7 +117,7 @@ impl Native<'_> {
 }
 
 impl Booster for Native<'_> {
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>> {
         let Setup { params, data, eval_sets, .. } = self.setup;
         let (cuts, features) = (self.job.features.cuts(), data.features().columns());
         if self.ahead.is_empty() {
@@ -116,7 +133,7 @@ impl Booster for Native<'_> {
         if !eval_sets.is_empty() {
             let forest = Forest::new(std::slice::from_ref(&tree), None, features)?;
             for (set, margins) in eval_sets.iter().zip(eval_margins) {
-                backend::add_margins(&forest, set.features(), margins, params.threads())?;
+                margins.add(&forest, set, self.backend, params.threads())?;
             }
         }
         self.trees.push(tree);

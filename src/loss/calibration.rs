@@ -5,14 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::summary::{MarginSummary, REACH};
 use super::{Loss, sigmoid};
-use crate::Threads;
-
-/// Margins are summarised in this many bins, which cover log-odds of up to [`REACH`] either way.
-const BINS: usize = 1024;
-const REACH: f32 = 32.0;
-/// The rows that are summarised on their own. It is fixed, so that no thread count changes the rounding.
-const BLOCK: usize = 1 << 16;
 
 /// The log-odds of a row are `slope * margin + intercept`, where the margin is as the loss left it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,12 +32,11 @@ impl Calibration {
 
     /// Fits the slope to the exact inverse of the loss over the training margins, and sets the intercept so that their
     /// mean probability is `rate`, the weighted share of positives.
-    pub(crate) fn fit(loss: &Loss, margins: &[f32], weights: Option<&[f32]>, rate: f64, threads: Threads) -> Self {
-        let points = summarise(loss, margins, weights, threads);
-        let line = Self::through_the_inverse(loss, &points);
+    pub(crate) fn fit(loss: &Loss, MarginSummary(points): &MarginSummary, rate: f64) -> Self {
+        let line = Self::through_the_inverse(loss, points);
         // The logistic loss is left alone, and so that a loss beside it gives a model beside it, the step fades out.
         let share = (10.0 * (loss.gamma + loss.alpha.ln().abs())).min(1.0);
-        Self { intercept: line.intercept + share * line.step_to_rate(&points, rate), ..line }
+        Self { intercept: line.intercept + share * line.step_to_rate(points, rate), ..line }
     }
 
     /// The line of least squares, with each point counted by how much an error there would move a probability.
@@ -90,21 +83,4 @@ impl Calibration {
         }
         step
     }
-}
-
-/// The mean margin and the weight of each bin that has rows.
-fn summarise(loss: &Loss, margins: &[f32], weights: Option<&[f32]>, threads: Threads) -> Vec<(f64, f64)> {
-    let per_unit = BINS as f32 / (2.0 * REACH);
-    let (scale, offset) = (per_unit * (loss.gamma as f32 + 1.0), per_unit * (REACH - loss.alpha.ln() as f32));
-    let blocks = threads.for_work(2 * margins.len()).map(margins.chunks(BLOCK).enumerate(), |(block, margins)| {
-        let mut bins = vec![[0.0; 2]; BINS];
-        for (row, &margin) in (block * BLOCK..).zip(margins) {
-            let weight = weights.map_or(1.0, |weights| f64::from(weights[row]));
-            let bin = &mut bins[((scale * margin + offset) as usize).min(BINS - 1)];
-            *bin = [bin[0] + weight * f64::from(margin), bin[1] + weight];
-        }
-        bins
-    });
-    let totals = (0..BINS).map(|bin| [0, 1].map(|part| blocks.iter().map(|bins| bins[bin][part]).sum::<f64>()));
-    totals.filter(|&[_, weight]| weight > 0.0).map(|[sum, weight]| (sum / weight, weight)).collect()
 }

@@ -11,13 +11,16 @@
 mod calibration;
 mod reference;
 mod rows;
+mod summary;
 pub(crate) mod vector;
 
 pub use calibration::Calibration;
 pub use reference::{Derivatives, sigmoid};
+pub(crate) use rows::heaviest;
 pub use rows::{LossRows, MAX_WEIGHT};
 pub(crate) use rows::{check_labels, class_weights};
 use serde::{Deserialize, Serialize};
+pub(crate) use summary::MarginSummary;
 
 use crate::error::ensure;
 use crate::{Result, Threads};

@@ -95,15 +95,31 @@ pub(crate) fn check_labels(labels: &[f32], weights: Option<&[f32]>) -> Result<()
     Ok(())
 }
 
+/// The greatest weight.
+pub(crate) fn heaviest(weights: Option<&[f32]>) -> f32 {
+    // The bits of weights order as they do, and comparing integers vectorises.
+    let greatest = |weights: &[f32]| weights.iter().map(|weight| weight.abs().to_bits()).max();
+    weights.and_then(greatest).map_or(1.0, f32::from_bits)
+}
+
 /// The total weight of the negative and of the positive class, both above zero.
 pub(crate) fn class_weights(labels: &[f32], weights: Option<&[f32]>) -> Result<[f64; 2]> {
+    const LANES: usize = 8;
     ensure!(!labels.is_empty(), Data, "there are no rows");
-    let (mut negative, mut positive) = (0.0, 0.0);
-    for (row, &label) in labels.iter().enumerate() {
-        let weight = weights.map_or(1.0, |weights| f64::from(weights[row]));
-        negative += weight * (1.0 - f64::from(label));
-        positive += weight * f64::from(label);
+    // One sum would wait for each addition in turn.
+    let mut sums = [[0.0; LANES]; 2];
+    let mut add = |labels: &[f32], weights: &[f32]| {
+        for (lane, (&label, &weight)) in labels.iter().zip(weights).enumerate() {
+            sums[0][lane] += f64::from(weight) * (1.0 - f64::from(label));
+            sums[1][lane] += f64::from(weight) * f64::from(label);
+        }
+    };
+    let (whole, rest) = labels.as_chunks::<LANES>();
+    for (labels, start) in whole.iter().zip((0..).step_by(LANES)) {
+        add(labels, weights.map_or(&[1.0; LANES], |weights| &weights[start..][..LANES]));
     }
+    add(rest, weights.map_or(&[1.0; LANES], |weights| &weights[labels.len() - rest.len()..]));
+    let [negative, positive]: [f64; 2] = sums.map(|lanes| lanes.iter().sum());
     ensure!(negative + positive > 0.0, Data, "all weights are zero; at least one must be non-zero");
     let absent = if positive > 0.0 { "negative" } else { "positive" };
     let among = if weights.is_some() { " with a weight above zero" } else { "" };

@@ -18,6 +18,7 @@ mod ranking;
 #[cfg(test)]
 mod tests;
 mod threshold;
+mod totals;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -26,8 +27,9 @@ use std::sync::OnceLock;
 pub use confusion::Confusion;
 pub use curves::{CalibrationBin, OperatingPoint};
 pub use names::Metric;
-use ranking::Ranking;
+pub(crate) use ranking::Ranking;
 pub use threshold::Goal;
+pub(crate) use totals::Totals;
 
 use crate::error::ensure;
 use crate::loss::{check_labels, vector};

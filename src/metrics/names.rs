@@ -71,6 +71,11 @@ impl Metric {
         !matches!(self, LogLoss | Brier | Loss | Error | FalsePositives | FalseNegatives)
     }
 
+    /// Whether it depends on the order of the rows' probabilities.
+    pub(crate) fn ranks(self) -> bool {
+        matches!(self, Self::AveragePrecision | Self::RocAuc)
+    }
+
     /// Whether it scores predictions, which depend on a threshold, and not the probabilities themselves.
     pub fn needs_threshold(self) -> bool {
         super::Confusion::default().score(self).is_some()

@@ -17,7 +17,7 @@ struct Step {
 }
 
 /// The steps, from the highest down.
-pub(super) struct Ranking {
+pub(crate) struct Ranking {
     steps: Vec<Step>,
     /// The weight of the negative and of the positive class.
     pub totals: [f64; 2],
@@ -58,15 +58,12 @@ impl Ladder {
 impl Ranking {
     pub fn new(predictions: &Predictions) -> Self {
         let probabilities = predictions.probabilities();
-        let mut keys = predictions
-            .stretches(|rows| {
-                let positive = rows.filter(|&row| predictions.labels[row] > 0.0 && predictions.weight(row) > 0.0);
-                positive.map(|row| key(probabilities[row])).collect::<Vec<_>>()
-            })
-            .concat();
-        keys.sort_unstable();
-        keys.dedup();
-        let ladder = Ladder::new(keys);
+        let of_positives = predictions.stretches(|rows| {
+            let positive = rows.filter(|&row| predictions.labels[row] > 0.0 && predictions.weight(row) > 0.0);
+            positive.map(|row| probabilities[row]).collect::<Vec<_>>()
+        });
+        let steps = Self::steps_of(of_positives.concat());
+        let ladder = Ladder::new(steps.iter().copied().map(key).collect());
         let slots = predictions.stretches(|rows| {
             probabilities[rows].iter().map(|&probability| ladder.slot(key(probability))).collect::<Vec<_>>()
         });
@@ -78,19 +75,27 @@ impl Ranking {
                 *sum = [sum[0] + negative, sum[1] + positive];
             }
         }
+        Self::from_sums(&steps, &sums)
+    }
 
+    /// The distinct probabilities of the positive rows, from the highest down.
+    pub fn steps_of(probabilities: Vec<f32>) -> Vec<f32> {
+        let mut keys: Vec<u32> = probabilities.into_iter().map(key).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys.into_iter().map(|key| f32::from_bits(1.0_f32.to_bits() - key)).collect()
+    }
+
+    /// From the weight of the negative and the positive class above the first step, at it, between it and the second,
+    /// and so on to below the last.
+    pub fn from_sums(probabilities: &[f32], sums: &[[f64; 2]]) -> Self {
         // Each side of a step is summed from its own end, since a difference from the total could be negative.
-        let (mut predicted, mut steps) = (Confusion::default(), Vec::with_capacity(ladder.keys.len()));
-        for (key, pair) in ladder.keys.iter().zip(sums.as_chunks::<2>().0) {
+        let (mut predicted, mut steps) = (Confusion::default(), Vec::with_capacity(probabilities.len()));
+        for (&probability, pair) in probabilities.iter().zip(sums.as_chunks::<2>().0) {
             let [tied, positive] = pair[1];
             predicted.true_positives += positive;
             predicted.false_positives += pair[0][0] + tied;
-            steps.push(Step {
-                probability: f32::from_bits(1.0_f32.to_bits() - key),
-                positive,
-                tied,
-                confusion: predicted,
-            });
+            steps.push(Step { probability, positive, tied, confusion: predicted });
         }
         let mut below = sums[sums.len() - 1];
         for (step, pair) in steps.iter_mut().zip(sums.as_chunks::<2>().0).rev() {

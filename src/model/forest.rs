@@ -197,6 +197,20 @@ impl Forest {
         }
     }
 
+    /// The most nodes that one row passes, in all the trees.
+    pub(crate) fn levels(&self) -> usize {
+        self.walk.get_or_init(|| Walk::new(self)).levels
+    }
+
+    /// About how long [`add_margins`](Self::add_margins) takes for many dense rows, on one thread.
+    pub(crate) fn cycles(&self, rows: usize) -> usize {
+        let walked = self.walk.get_or_init(|| Walk::new(self)).cycles(rows);
+        self.binned
+            .get_or_init(|| BinnedForest::new(self))
+            .as_ref()
+            .map_or(walked, |binned| binned.cycles(rows).min(walked))
+    }
+
     /// Adds every tree's output to the margins, in whichever of the two ways is quicker for these trees and rows. Both
     /// give the same bits. Between batches of rows, an error from `go_on` ends the work.
     pub(crate) fn add_margins(
@@ -267,7 +281,7 @@ impl Forest {
         depth
     }
 
-    pub(super) fn features(&self) -> usize {
+    pub(crate) fn features(&self) -> usize {
         self.features
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use attributes::{Attributes, FORMAT_VERSION};
 pub(crate) use document::Document;
 pub use forest::Forest;
-use forest::Node;
+pub(crate) use forest::Node;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub use xgboost_tree::XgboostTree;
@@ -319,7 +319,7 @@ impl Model {
     }
 }
 
-fn check_columns(columns: usize, expected: usize) -> Result<()> {
+pub(crate) fn check_columns(columns: usize, expected: usize) -> Result<()> {
     ensure!(columns == expected, Data, "there are {columns} features, but the model was trained on {expected}");
     Ok(())
 }

@@ -24,7 +24,7 @@ struct Step {
 pub(super) struct Walk {
     steps: Vec<Step>,
     depths: Vec<u32>,
-    levels: usize,
+    pub levels: usize,
     has_categories: bool,
 }
 

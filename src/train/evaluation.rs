@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::Setup;
+use crate::backend::EvalMargins;
+use crate::backend::gpu::Scoring;
 use crate::error::ensure;
 use crate::loss::{Calibration, class_weights};
-use crate::metrics::{Metric, Predictions};
+use crate::metrics::{Confusion, Metric, Predictions};
 use crate::{Dataset, Loss, Params, Result};
 
 /// One metric on one evaluation set, round by round.
@@ -38,10 +40,14 @@ impl Scorer<'_> {
         Ok(Self { name: name.into(), higher_is_better: metric.higher_is_better(), score: Score::BuiltIn(metric) })
     }
 
+    fn metric(&self) -> Option<Metric> {
+        if let Score::BuiltIn(metric) = self.score { Some(metric) } else { None }
+    }
+
     /// Whether the metric says nothing yet: it is at 0, or it scores classes and every row is given the same one.
-    fn is_stuck(&self, value: f64, predictions: &Predictions) -> bool {
+    fn is_stuck(&self, value: f64, confusion: impl FnOnce() -> Confusion) -> bool {
         let has_one_class = || {
-            let counts = predictions.confusion();
+            let counts = confusion();
             (counts.true_positives + counts.false_positives).min(counts.true_negatives + counts.false_negatives) == 0.0
         };
         (self.higher_is_better && value == 0.0)
@@ -74,7 +80,7 @@ pub(super) struct Evaluation<'a, 'b> {
     setup: &'a Setup<'a>,
     scorers: Vec<&'a mut Scorer<'b>>,
     /// Each set's margins, which the engine keeps up to date.
-    pub margins: Vec<Vec<f32>>,
+    pub margins: Vec<EvalMargins>,
     /// For each set, a curve for each scorer.
     pub history: Vec<Curve>,
     /// The best round, and its metric with the sign that makes more better.
@@ -91,30 +97,47 @@ impl<'a, 'b> Evaluation<'a, 'b> {
         let curve = |set: &str, metric: &str| Curve { set: set.into(), metric: metric.into(), values: vec![] };
         let history = sets.iter().flat_map(|(set, _)| names.clone().map(move |name| curve(set, name))).collect();
         let start = crate::loss::base_margin(setup.base_score);
-        let margins = sets.iter().map(|(_, set)| vec![start; set.labels().len()]).collect();
+        let margins = sets.iter().map(|_| EvalMargins::Base(start)).collect();
         Ok(Self { setup, scorers, margins, history, best: None })
+    }
+
+    /// Each metric of one set, and whether the last is stuck. The caller's own metrics need the rows on the host.
+    fn score_set(&mut self, index: usize, calibration: Calibration) -> Result<(Vec<f64>, bool)> {
+        let &Setup { params, eval_sets, loss, threshold, .. } = self.setup;
+        let (set, threads, last) = (eval_sets[index], params.threads(), self.scorers.len() - 1);
+        if let Some(metrics) = self.scorers.iter().map(|scorer| scorer.metric()).collect::<Option<Vec<_>>>()
+            && let ranks = metrics.iter().any(|metric| metric.ranks())
+            && let Some(totals) = self.margins[index].totals(&Scoring { loss, calibration, threshold, ranks })?
+        {
+            let values: Vec<f64> = metrics.into_iter().map(|metric| totals.score(metric)).collect();
+            let is_stuck = self.scorers[last].is_stuck(values[last], || totals.confusion);
+            return Ok((values, is_stuck));
+        }
+        let margins = self.margins[index].on_host(set.labels().len())?;
+        let probabilities;
+        let mut predictions = Predictions::from_margins(&margins, set.labels(), set.weights(), loss, threads)?;
+        if self.setup.watches_probabilities {
+            let log_odds: Vec<f32> = margins.iter().map(|&margin| calibration.apply(margin)).collect();
+            probabilities = Loss::LOGISTIC.probabilities(&log_odds, threads)?;
+            predictions = predictions.with_known_probabilities(&probabilities).with_threshold(threshold);
+        }
+        let score = |scorer: &mut &mut Scorer| match &mut scorer.score {
+            Score::BuiltIn(metric) => Ok(predictions.score(*metric)),
+            Score::Own(score) => score(index, &predictions),
+        };
+        let values: Vec<f64> = self.scorers.iter_mut().map(score).collect::<Result<_>>()?;
+        let is_stuck = self.scorers[last].is_stuck(values[last], || predictions.confusion());
+        Ok((values, is_stuck))
     }
 
     /// Adds this round's point to every curve, and judges the last of them.
     pub fn score(&mut self, round: usize, calibration: Calibration) -> Result<Verdict> {
-        let (&Setup { params, eval_sets, loss, threshold, .. }, mut is_stuck) = (self.setup, false);
-        for (index, curves) in self.history.chunks_mut(self.scorers.len()).enumerate() {
-            let (margins, set, threads) = (&self.margins[index], eval_sets[index], params.threads());
-            let probabilities;
-            let mut predictions = Predictions::from_margins(margins, set.labels(), set.weights(), loss, threads)?;
-            if self.setup.watches_probabilities {
-                let log_odds: Vec<f32> = margins.iter().map(|&margin| calibration.apply(margin)).collect();
-                probabilities = Loss::LOGISTIC.probabilities(&log_odds, threads)?;
-                predictions = predictions.with_known_probabilities(&probabilities).with_threshold(threshold);
-            }
-            for (curve, scorer) in curves.iter_mut().zip(&mut self.scorers) {
-                let value = match &mut scorer.score {
-                    Score::BuiltIn(metric) => predictions.score(*metric),
-                    Score::Own(score) => score(index, &predictions)?,
-                };
-                curve.values.push(value);
-                is_stuck = scorer.is_stuck(value, &predictions);
-            }
+        let (params, mut is_stuck) = (self.setup.params, false);
+        for index in 0..self.margins.len() {
+            let values;
+            (values, is_stuck) = self.score_set(index, calibration)?;
+            let curves = &mut self.history[index * values.len()..];
+            curves.iter_mut().zip(values).for_each(|(curve, value)| curve.values.push(value));
         }
         let (Some(patience), Some(Curve { set, metric, values }), Some(scorer)) =
             (params.early_stopping_rounds, self.history.last(), self.scorers.last())

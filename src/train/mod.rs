@@ -10,8 +10,9 @@ pub(crate) use levels::grow_tree;
 pub use params::{CalibrationMethod, Engine, MAX_BIN, Params, SamplingMethod};
 pub(crate) use params::{DECLARED, InXgboost};
 
+use crate::backend::EvalMargins;
 use crate::error::ensure;
-use crate::loss::{Calibration, class_weights};
+use crate::loss::{Calibration, MarginSummary, class_weights};
 use crate::metrics::{Metric, Predictions};
 use crate::model::{Document, default_threshold};
 use crate::{Backend, Dataset, Device, Features, Loss, Model, Result};
@@ -20,7 +21,7 @@ use crate::{Backend, Dataset, Device, Features, Loss, Model, Result};
 pub(crate) trait Booster {
     /// Adds one round's trees, and brings each evaluation set's margins up to date. Where [`Setup::calibrates`] says
     /// so, it returns the calibration of the model so far.
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>>;
+    fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>>;
     /// Notes that the model, as it is now, is the best so far.
     fn mark_best(&mut self) -> Result<()>;
     /// The model as it was last marked, or else as it is now.
@@ -56,8 +57,8 @@ impl Setup<'_> {
     }
 
     /// The calibration of the training rows' margins.
-    pub fn calibration(&self, margins: &[f32], weights: Option<&[f32]>) -> Calibration {
-        Calibration::fit(&self.loss, margins, weights, self.rate, self.params.threads())
+    pub fn calibration(&self, margins: &MarginSummary) -> Calibration {
+        Calibration::fit(&self.loss, margins, self.rate)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Arrays that are already in CUDA memory.
 
 use crate::backend::gpu::cuda::{Cuda, OWN_STREAM};
-use crate::backend::gpu::{Array, Context};
+use crate::backend::gpu::{self, Array, Context};
+use crate::backend::{Job, JobFeatures};
 use crate::data::cuts::Coding;
 use crate::data::{CudaArray, Cuts, Element};
 use crate::random::hash;
@@ -9,6 +10,7 @@ use crate::{Loss, LossRows, Matrix, Model, Params, Threads, Trainer};
 use bytemuck::Pod;
 
 use crate::conformance::tables::Table;
+use crate::conformance::trainer::{Binned, grow};
 
 /// Values on the device, and their description.
 pub struct Held<T>(Array<Cuda, T>, pub CudaArray);
@@ -99,7 +101,7 @@ fn cuts_on_the_host(table: &Table, max_bin: usize) -> Cuts {
 }
 
 fn cuts_of(context: &Context<Cuda>, table: &Table, features: &CudaArray, max_bin: usize) -> Cuts {
-    context.find_cuts(features, table.weights.as_deref(), &table.schema, max_bin, Threads::ONE).unwrap()
+    context.find_cuts(features, None, table.weights.as_deref(), &table.schema, max_bin, Threads::ONE).unwrap()
 }
 
 pub fn give_the_cuts_of_the_host(context: &Context<Cuda>) {
@@ -151,11 +153,42 @@ fn with_strays(mut table: Table) -> Table {
 
 pub fn train_the_model_of_the_host(context: &Context<Cuda>) {
     for (table, max_bin) in [(with_strays(Table::mixed(5000)), 600), (Table::numeric(4100, 35, 0.0), 256)] {
-        let cuts = cuts_on_the_host(&table, max_bin);
-        let expected = fit(context, &table.dataset(table.matrix()).with_cuts(cuts.clone()).unwrap()).to_json();
-        in_each_layout(context, &table, |&features| {
-            assert!(fit(context, &table.dataset(features).with_cuts(cuts.clone()).unwrap()).to_json() == expected);
+        let binned = Binned::new(table.clone(), max_bin);
+        let (job, backend) = (binned.job(), context.backend());
+        let expected = grow(&backend, job, 3);
+        in_each_layout(context, &table, |features| {
+            assert!(
+                grow(&backend, Job { features: JobFeatures::Cuda(features, job.features.cuts()), ..job }, 3)
+                    == expected
+            );
         });
+    }
+}
+
+pub fn are_uploaded_from_every_layout(context: &Context<Cuda>) {
+    // Several parts of an upload, which end in the middle of a row and of a column.
+    let shape @ [rows, columns] = [50_021, 11];
+    let cell = |row: usize, column: usize| (row * columns + column) as f32;
+    let laid_out = |[row_stride, column_stride]: [usize; 2]| {
+        let mut cells = vec![-1.0; rows * row_stride + columns * column_stride];
+        (0..rows * columns).for_each(|at| cells[at / columns * row_stride + at % columns * column_stride] = at as f64);
+        Matrix::strided(cells, shape, [row_stride, column_stride]).unwrap()
+    };
+    let expected: Vec<f32> = (0..rows * columns).map(|at| at as f32).collect();
+    let starts: Vec<u64> = (0..=rows).map(|row| (row * columns) as u64).collect();
+    let indices: Vec<u32> = (0..rows * columns).map(|at| (at % columns) as u32).collect();
+    let matrices = [
+        Matrix::row_major(&expected, columns).unwrap(),
+        Matrix::from_columns((0..columns).map(|at| (0..rows).map(|row| cell(row, at)).collect::<Vec<_>>())).unwrap(),
+        Matrix::sparse(starts, indices, &expected, columns).unwrap(),
+        laid_out([columns + 2, 1]),
+        laid_out([2 * columns, 2]),
+        laid_out([1, rows]),
+        laid_out([2, 2 * rows + 1]),
+    ];
+    for (matrix, threads) in matrices.iter().zip([1, 3].into_iter().cycle()) {
+        let table = gpu::Table::upload(context, matrix, Threads::from_jobs(Some(threads))).unwrap();
+        assert!(gpu::download(&table.view()).unwrap() == expected);
     }
 }
 
@@ -171,6 +204,21 @@ pub fn are_predicted_like_the_host(context: &Context<Cuda>) {
         context.add_margins(forest, features, &mut added).unwrap();
         assert!(out.read(context, 0) == expected && added == expected);
     });
+
+    // From the host in several batches, with too many features for shared memory and with few, by rows and by columns.
+    for features in [gpu::SHARED_FEATURES + 1, gpu::SHARED_FEATURES, 3] {
+        let table = Table::numeric(1100, features, 0.1);
+        let params = Params { n_estimators: 13, max_depth: 4, device: crate::Device::Cpu, ..Params::default() };
+        let model = crate::train(&params, &table.dataset(table.matrix())).unwrap();
+        let column = |at| table.cells[at..].iter().step_by(features).copied().collect::<Vec<_>>();
+        for matrix in [table.matrix(), Matrix::from_columns((0..features).map(column)).unwrap()] {
+            let (trees, mut found) = ((model.forest().unwrap(), model.base_margin()), vec![0.0; 1100]);
+            context
+                .margins_of_host_rows(trees, &matrix, &mut found, 300 * features + 1, Threads::ONE, &|| Ok(()))
+                .unwrap();
+            assert!(found == model.margins(&matrix.into()).unwrap());
+        }
+    }
 }
 
 #[test]

@@ -5,8 +5,7 @@ use std::sync::Mutex;
 use crate::backend::Job;
 use crate::backend::gpu;
 use crate::data::{CudaArray, Element};
-use crate::tree::Sampling;
-use crate::{Backend, BinTiles, Device, Error, Loss};
+use crate::{Backend, BinTiles, Device, Error, Loss, Params, SamplingMethod, Trainer};
 
 use crate::conformance::card;
 use crate::conformance::simulator::{counted, on_simulator};
@@ -26,15 +25,45 @@ fn an_absent_card_is_an_error_that_says_why() {
     assert!(["libcuda", "no cuda:4096", "no CUDA device"].iter().any(|words| why.contains(words)), "{why}");
 }
 
+/// What one more round of a fit asks of the driver. docs/gpu.md publishes these counts.
+fn counts_of_a_round(table: &Table, params: &Params, is_watched: bool) -> [u64; 5] {
+    let data = table.dataset(table.matrix());
+    let [short, long] = [3, 4].map(|n_estimators| {
+        let params = Params { n_estimators, ..params.clone() };
+        let trainer = Trainer::new(&params).backend(card().backend());
+        let found = counted(|| if is_watched { trainer.eval_set("all", &data) } else { trainer }.fit(&data).unwrap());
+        [found.launches, found.graph_launches, found.synchronizations, found.downloaded_bytes, found.uploaded_bytes]
+    });
+    std::array::from_fn(|at| long[at] - short[at])
+}
+
 #[test]
-fn a_tree_is_read_back_once_and_a_level_takes_few_launches() {
+fn a_round_is_one_graph_and_one_wait_and_copies_no_row() {
     on_simulator(&[], || {
-        let binned = Binned::new(Table::numeric(3000, 4, 0.0), 64);
-        for sampling in [Sampling::All, Sampling::GradientBased(0.5)] {
-            let counts = counted(|| grow(&card().backend(), Job { max_depth: 8, sampling, ..binned.job() }, 3));
-            // The last copy is the margins, which the test asked for.
-            assert!(counts.downloads == 3 + 1 && counts.launches <= 3 * (8 * 7 + 5), "{counts:?}");
+        let (table, plain) = (Table::numeric(60_000, 3, 0.0), Params { max_depth: 6, ..Params::default() });
+        let tree_bytes = 127 * 48;
+        assert_eq!(counts_of_a_round(&table, &plain, false), [40, 1, 1, tree_bytes, 0]);
+        let sampled = Params { subsample: 0.2, sampling_method: SamplingMethod::GradientBased, ..plain.clone() };
+        assert_eq!(counts_of_a_round(&table, &sampled, false), [44, 1, 1, tree_bytes, 0]);
+
+        let positives = table.labels.iter().sum::<f32>() as u64;
+        for (metric, counts, per_positive) in
+            [("loss", [42, 1, 3], 0), ("logloss", [43, 1, 4], 0), ("auc", [45, 1, 7], 36)]
+        {
+            let found = counts_of_a_round(&table, &Params { eval_metric: vec![metric.into()], ..plain.clone() }, true);
+            assert!(found[..3] == counts && found[3] <= 56_000 + per_positive * positives, "{metric}: {found:?}");
         }
+    });
+}
+
+#[test]
+fn the_features_are_uploaded_once() {
+    on_simulator(&[], || {
+        let table = Table::numeric(40_000, 12, 0.0);
+        let (data, params) = (table.dataset(table.matrix()), Params { n_estimators: 2, ..Params::default() });
+        let counts = counted(|| Trainer::new(&params).backend(card().backend()).fit(&data).unwrap());
+        let of_the_rows = 4 * (table.cells.len() + table.labels.len()) as u64;
+        assert!(counts.uploaded_bytes.abs_diff(of_the_rows) < 20_000 && counts.downloaded_bytes < 50_000, "{counts:?}");
     });
 }
 

@@ -32,7 +32,7 @@ fn kernels_take_their_slots_in_order() {
 
 /// Each kernel that has a shader, with the least and the most columns to a workgroup, parsed and validated.
 fn shaders() -> impl Iterator<Item = (&'static Kernel, u32, naga::Module, naga::valid::ModuleInfo)> {
-    let portable = KERNELS.iter().filter(|kernel| !kernel.slots.contains(&Slot::Table));
+    let portable = KERNELS.iter().filter(|kernel| kernel.has_shader());
     portable.flat_map(|&kernel| [(kernel, 4), (kernel, 16)]).map(|(kernel, group)| {
         let source = kernel.stage.wgsl(group);
         let module =

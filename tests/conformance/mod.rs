@@ -8,6 +8,8 @@ mod arrays;
 mod bins;
 mod card;
 mod devices;
+mod evaluation;
+mod fallback;
 mod gradients;
 mod histogram;
 mod layout;
@@ -71,7 +73,8 @@ macro_rules! suites {
                 trainer: grows_the_reference_trees, follows_every_rule_of_splitting, samples_like_the_reference,
                     breaks_ties_by_the_rules, grows_deep_trees, grows_stumps_without_columns,
                     is_unmoved_by_the_histogram_cap, gives_the_same_bits_at_any_thread_count,
-                    keeps_the_margins_of_its_model, samples_by_gradient_without_bias, ignores_rows_of_no_weight;
+                    keeps_the_margins_of_its_model, samples_by_gradient_without_bias, ignores_rows_of_no_weight,
+                    summarises_margins_like_the_host;
             }
         }
     )+};
@@ -103,6 +106,7 @@ mod cuda_memory {
         #[ignore = "needs a CUDA device, or scripts/simulated-gpu"]
         [card(), small_card(64 << 10)];
         arrays: get_the_loss_in_place, are_refused_if_they_do_not_fit, give_the_cuts_of_the_host, keep_rare_values,
-            train_the_model_of_the_host, are_predicted_like_the_host;
+            train_the_model_of_the_host, are_predicted_like_the_host, are_uploaded_from_every_layout;
+        evaluation: scores_like_the_host;
     }
 }

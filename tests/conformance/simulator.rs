@@ -40,6 +40,7 @@ pub fn on_simulator(settings: &[(&str, &str)], body: impl FnOnce()) -> String {
 #[repr(C)]
 pub struct Counts {
     pub launches: u64,
+    pub graph_launches: u64,
     pub synchronizations: u64,
     pub downloads: u64,
     pub downloaded_bytes: u64,
@@ -97,7 +98,7 @@ fn swapped_arguments_are_a_fault() {
         let run = |buffers: [_; 3]| {
             let launch = Launch { kernel, blocks: 2, shared_bytes: 0, args: &args, buffers: &buffers.map(Some) };
             // SAFETY: the simulated driver checks every access.
-            unsafe { gpu.launch(launch) }.and_then(|()| gpu.wait())
+            unsafe { gpu.launch(launch, None) }.and_then(|()| gpu.wait())
         };
         run([&margins, &output, &invalid]).unwrap();
         run([&margins, &invalid, &output]).unwrap_err();

@@ -3,6 +3,7 @@
 use crate::backend::{Job, JobFeatures, Leaves, Level, Search};
 use crate::conformance::tables::Table;
 use crate::data::{Bins, Cuts};
+use crate::loss::{Calibration, MarginSummary};
 use crate::random::{hash, uniform};
 use crate::train::grow_tree;
 use crate::tree::{Condition, Node, NodeLimits, Sampling, Split, SplitRules, Tree};
@@ -197,9 +198,13 @@ pub fn grows_deep_trees(backend: &Backend) {
     let ramp = ramp(4096);
     let rules = SplitRules { reg_lambda: 0.0, gamma: 0.0, ..FREE };
     let job = Job { loss: Loss::new(0.0, 1.0).unwrap(), rules, max_depth: 12, ..ramp.job() };
-    for sampling in [Sampling::All, Sampling::GradientBased(0.9)] {
-        let (trees, margins) = grow(backend, Job { sampling, ..job }, 1);
-        assert!(trees[0].len() > 4000, "only {} nodes", trees[0].len());
+    // Down to depth 8 the kernels keep a row's node in a byte.
+    let depths = [(8, 510), (9, 1000), (12, 4000)].into_iter();
+    for ((max_depth, least), sampling) in
+        depths.flat_map(|depth| [(depth, Sampling::All), (depth, Sampling::GradientBased(0.9))])
+    {
+        let (trees, margins) = grow(backend, Job { sampling, max_depth, ..job }, 1);
+        assert!(trees[0].len() > least, "only {} nodes", trees[0].len());
         assert_leaves_hold_their_rows(job, &trees[0], &margins);
     }
 
@@ -320,6 +325,23 @@ pub fn ignores_rows_of_no_weight(backend: &Backend) {
         (table.labels[row], table.cells[9 * row]) = (1.0 - table.labels[row], 77.0);
     }
     assert_eq!(grow(backend, Binned::new(table, 64).job(), 2).0, first);
+}
+
+pub fn summarises_margins_like_the_host(backend: &Backend) {
+    let (plain, weighted) = (Binned::new(Table::numeric(9001, 3, 0.0), 32), Binned::new(Table::mixed(3003), 32));
+    // The last starts beyond the outermost bin.
+    for job in [plain.job(), weighted.job(), Job { base_margin: -12.0, ..plain.job() }] {
+        let mut grower = backend.grower(job).unwrap();
+        for round in 0..3 {
+            grow_tree(&mut *grower, &job, round, &limits(job, 0)).unwrap();
+            let expected = MarginSummary::new(&job.loss, &grower.margins().unwrap(), job.weights, Threads::ONE);
+            let [found, expected] = [grower.summarise_margins(&job).unwrap(), expected]
+                .map(|summary| Calibration::fit(&job.loss, &summary, 0.15));
+            let agrees = is_near(found.slope, expected.slope, 1e-5, 0.0)
+                && is_near(found.intercept, expected.intercept, 1e-5, 1e-4);
+            assert!(agrees, "{found:?}, not {expected:?}");
+        }
+    }
 }
 
 /// The search offers one category at a time, so the sets are put in by hand. The second splits a node that is a list.

@@ -176,7 +176,10 @@ fn a_long_prediction_can_be_stopped() {
     let model = focalboost::train(&params(Engine::Native, json!({"n_estimators": 300})), &rows.dataset()).unwrap();
     let many = Matrix::strided(&rows.values, [20_000_000, 9], [0, 1]).unwrap().into();
     let (mut margins, stop) = (vec![0.0; 20_000_000], || Err(focalboost::Error::Data("stopped".into())));
-    assert_fails(model.write_margins_while(&many, &mut margins, focalboost::Threads::ONE, &stop), "stopped");
+    assert_fails(
+        model.write_margins_while(&many, &mut margins, focalboost::Device::Cpu, focalboost::Threads::ONE, &stop),
+        "stopped",
+    );
     let done = margins.iter().take_while(|&&margin| margin == margins[0]).count();
     assert!(margins[0] == model.margin_of_row(&rows.values[..9]).unwrap() && done < 2_000_000, "{done} rows were done");
 }

@@ -3,15 +3,15 @@
 //! Each call first makes our stream follow the owners' streams, and returns when its kernels have finished. So the
 //! owners may use or free the arrays at once, on any stream.
 
-use super::catalog::{BIN_VALUES, LOSS_GRADIENTS, LOSS_PROBABILITIES, LOSS_VALUES, PREDICT_MARGINS};
+use super::catalog::{BIN_VALUES, LOSS_GRADIENTS, LOSS_PROBABILITIES, LOSS_VALUES};
 use super::context::{Array, Bindings, Context};
-use super::driver::{Args, CudaGpu, Kernel, Slot};
+use super::cuda::Cuda;
+use super::driver::{Args, Kernel, Slot};
 use super::gradients::Inputs;
 use super::records::{self, Lookup, Shard, Table};
 use crate::data::cuts::Coding;
-use crate::data::{CudaArray, Cuts, Element, check_shape};
+use crate::data::{CudaArray, Cuts, Element, TILE, check_shape};
 use crate::error::ensure;
-use crate::model::Forest;
 use crate::{Loss, LossRows, Result};
 
 /// Features with the cuts to bin them at.
@@ -47,21 +47,14 @@ pub(super) fn table_args(features: &CudaArray, items: usize) -> Args {
     Args { table, shard: Shard { rows: features.rows() as u32, ..Shard::default() }, ..Args::default() }
 }
 
-impl<G: CudaGpu, T> Array<G, T> {
-    /// Where it starts in CUDA memory.
-    pub fn address(&self) -> u64 {
-        G::address(&self.buffer)
-    }
-}
-
-impl<G: CudaGpu> Context<G> {
+impl Context<Cuda> {
     /// For a device that also takes features from its own memory.
-    pub(crate) fn with_arrays(gpu: G) -> Self {
+    pub(crate) fn with_arrays(gpu: Cuda) -> Self {
         Self::with_binner(gpu, Some(Self::bin))
     }
 
     /// A view of an array that is ready once our stream gets to it. Its length is the array's rows.
-    pub(super) fn view<T>(&self, array: &CudaArray) -> Result<Array<G, T>> {
+    pub(super) fn view<T>(&self, array: &CudaArray) -> Result<Array<Cuda, T>> {
         check_shape(array.rows(), array.columns())?;
         let size = array.element.size() as u64;
         ensure!(
@@ -74,7 +67,7 @@ impl<G: CudaGpu> Context<G> {
         Ok(Array::new(buffer, array.rows()))
     }
 
-    pub(crate) fn vector(&self, array: &CudaArray) -> Result<Array<G, f32>> {
+    pub(crate) fn vector(&self, array: &CudaArray) -> Result<Array<Cuda, f32>> {
         let is_plain =
             array.element == Element::F32 && array.columns() == 1 && (array.strides[0] == 1 || array.rows() < 2);
         ensure!(
@@ -85,7 +78,7 @@ impl<G: CudaGpu> Context<G> {
         self.view(array)
     }
 
-    fn output(&self, rows: usize, array: &CudaArray) -> Result<Array<G, f32>> {
+    pub(super) fn output(&self, rows: usize, array: &CudaArray) -> Result<Array<Cuda, f32>> {
         ensure!(array.rows() == rows, Data, "the lengths differ: {rows} rows, {} outputs", array.rows());
         self.vector(array)
     }
@@ -136,51 +129,7 @@ impl<G: CudaGpu> Context<G> {
         self.map_arrays(&LOSS_PROBABILITIES, loss, Inputs { margins, labels: None, weights: None }, &[out])
     }
 
-    /// [`margins_in_place`](super::margins_in_place) on this device.
-    pub(crate) fn margins_in_place(
-        &self,
-        forest: &Forest,
-        base_margin: f32,
-        features: &CudaArray,
-        out: &CudaArray,
-    ) -> Result<()> {
-        self.predict(forest, features, Some(base_margin), &self.output(features.rows(), out)?)
-    }
-
-    /// Adds a forest's output for features on this device to margins on the host.
-    pub(crate) fn add_margins(&self, forest: &Forest, features: &CudaArray, margins: &mut [f32]) -> Result<()> {
-        let rows = features.rows();
-        ensure!(rows == margins.len(), Data, "the lengths differ: {rows} rows, {} margins", margins.len());
-        let staged = self.array(margins)?;
-        self.predict(forest, features, None, &staged)?;
-        self.read_into(&staged, 0, margins)
-    }
-
-    /// Starts from `base_margin`, or else from what `margins` holds.
-    fn predict(
-        &self,
-        forest: &Forest,
-        features: &CudaArray,
-        base_margin: Option<f32>,
-        margins: &Array<G, f32>,
-    ) -> Result<()> {
-        forest.check_columns(features.columns())?;
-        let (nodes, roots, sets) =
-            (self.array(forest.nodes())?, self.array(forest.roots())?, self.array(forest.sets())?);
-        let (table, mut args) = (self.view::<u8>(features)?, table_args(features, roots.len()));
-        args.table.base_margin = base_margin.unwrap_or_default();
-        let bound = Bindings::new()
-            .with(Slot::Table, &table)
-            .with(Slot::Forest, &nodes)
-            .with(Slot::Roots, &roots)
-            .with(Slot::Sets, &sets)
-            .with(Slot::Margins, base_margin.is_none().then_some(margins))
-            .with(Slot::Output, margins);
-        self.launch(&PREDICT_MARGINS, args.shard.blocks(1), &args, bound)?;
-        self.wait()
-    }
-
-    fn bin(&self, &Binning { features, cuts }: &Binning, args: &Args, tiles: &Array<G, u8>) -> Result<()> {
+    fn bin(&self, &Binning { features, cuts }: &Binning, args: &Args, tiles: &Array<Cuda, [u8; TILE]>) -> Result<()> {
         let fits = cuts.columns().iter().all(|column| column.feature < features.columns());
         ensure!(fits, Data, "the cuts are for more features than the data has");
         let mut lookups = Lookups::default();
@@ -201,7 +150,7 @@ impl<G: CudaGpu> Context<G> {
             .with(Slot::Cuts, &values)
             .with(Slot::Tiles, tiles);
         let args = Args { shard: args.shard, ..table_args(features, 0) };
-        self.launch(&BIN_VALUES, tiles.len().div_ceil(1 << 14), &args, bound)?;
+        self.launch(&BIN_VALUES, tiles.len().div_ceil(512), &args, bound)?;
         self.wait()
     }
 }

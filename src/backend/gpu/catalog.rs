@@ -80,12 +80,14 @@ macro_rules! stage {
 static BINS: Stage = stage!("bins");
 static GRADIENTS: Stage = stage!("gradients");
 static HISTOGRAM: Stage = stage!("histogram");
+static METRICS: Stage = stage!("metrics", "");
 static PARTITION: Stage = stage!("partition");
 static PREDICT: Stage = stage!("predict", "");
 static SAMPLE: Stage = stage!("sample");
 static SPLIT: Stage = stage!("split");
+static TOTALS: Stage = stage!("totals");
 
-/// One entry point. Those that take [`Slot::Table`] exist only in CUDA.
+/// One entry point. Those that take [`Slot::Table`], and those of a stage without WGSL, exist only in CUDA.
 #[derive(Debug)]
 pub struct Kernel {
     /// Its name in the sources.
@@ -96,6 +98,19 @@ pub struct Kernel {
     pub threads: u32,
     /// Its buffers, in the order of its CUDA parameters. WGSL guarantees room for eight.
     pub slots: &'static [Slot],
+}
+
+#[cfg(test)]
+impl Kernel {
+    pub fn has_shader(&self) -> bool {
+        !(self.stage.wgsl.is_empty() || self.slots.contains(&Slot::Table))
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
 }
 
 macro_rules! kernels {
@@ -118,12 +133,14 @@ kernels! {
     LOSS_VALUES = GRADIENTS::loss_values[256](Margins, Labels, Weights, Output, Invalid);
     LOSS_PROBABILITIES = GRADIENTS::loss_probabilities[256](Margins, Output, Invalid);
     TREE_GRADIENTS = GRADIENTS::tree_gradients[256](Nodes, ByColumn, NodeOf, Margins, Labels, Weights, Reals, Tally);
-    BUILD_HISTOGRAMS = HISTOGRAM::build_histograms[512](Tiles, Pairs, List, Starts, Histograms);
+    BUILD_HISTOGRAMS = HISTOGRAM::build_histograms[512](Tiles, Pairs, List, Starts, Tally, Histograms);
     SUBTRACT_HISTOGRAMS = HISTOGRAM::subtract_histograms[256](Subtractions, Histograms, OtherHistograms);
+    SUM_METRICS = METRICS::sum_metrics[256](Margins, Labels, Weights, Output);
+    LIST_PROBABILITIES = METRICS::list_probabilities[256](Margins, List, Scores);
+    COUNT_RANKS = METRICS::count_ranks[256](Margins, Labels, Weights, Scores, Totals);
     ROUTE_ROWS = PARTITION::route_rows[256](Nodes, ByColumn, Sample, Extent, NodeOf, Counts);
     PLAN_LISTS = PARTITION::plan_lists[256](Counts, Nodes, Tally, Starts, Cursors, Subtractions);
-    LIST_ROWS = PARTITION::list_rows[256](NodeOf, Sample, Extent, Starts, Cursors, List);
-    SUM_LEAVES = PARTITION::sum_leaves[256](Nodes, ByColumn, Reals, Tally, NodeOf, Totals);
+    LIST_ROWS = PARTITION::list_rows[256](NodeOf, Sample, Extent, Starts, Cursors, Counts, List);
     PREDICT_MARGINS = PREDICT::predict_margins[256](Table, Forest, Roots, Sets, Margins, Output);
     PROBE_SCORES = SAMPLE::probe_scores[256](Reals, Scores);
     FIND_CERTAIN = SAMPLE::find_certain[256](Scores, Tally);
@@ -132,4 +149,9 @@ kernels! {
     SEARCH_COLUMNS = SPLIT::search_columns[32](Histograms, Codings, Totals, Tally, Candidates);
     CHOOSE_SPLITS = SPLIT::choose_splits[32](Candidates, Nodes, Totals, Tally);
     VALUE_LEAVES = SPLIT::value_leaves[256](Totals, Tally, Nodes);
+    SUM_LEAVES = TOTALS::sum_leaves[256](Nodes, ByColumn, Reals, Tally, NodeOf, Totals);
+    SUMMARISE_MARGINS = TOTALS::summarise_margins[256](Margins, Weights, Totals);
 }
+
+/// The kernels that take [`Limits::table_blocks`](super::driver::Limits::table_blocks).
+pub(super) static WITH_TABLES: [&Kernel; 5] = [&ROUTE_ROWS, &LIST_ROWS, &SUM_LEAVES, &SUMMARISE_MARGINS, &COUNT_RANKS];

@@ -3,15 +3,16 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
-use super::catalog::{BUILD_HISTOGRAMS, SLOTS};
-use super::driver::{Args, Gpu, Kernel, Launch, Limits, Slot};
+use super::catalog::{BUILD_HISTOGRAMS, SLOTS, WITH_TABLES};
+use super::driver::{Args, Gpu, Kernel, Launch, Limits, PART_BYTES, Slot};
 use super::grower::DeviceGrower;
 use super::workspace::DeviceWorkspace;
 use crate::backend::{Grower, Job, Kernels, WorkspaceKernels};
+use crate::data::TILE;
 use crate::{Backend, BinTiles, Device, Error, Loss, LossRows, Result, Threads};
 
 /// Values in device memory.
@@ -51,7 +52,7 @@ impl<'a, G: Gpu> Bindings<'a, G> {
 }
 
 /// Fills a shard's tiles from features that are already on the device.
-pub(super) type Binner<G> = fn(&Context<G>, &super::arrays::Binning, &Args, &Array<G, u8>) -> Result<()>;
+pub(super) type Binner<G> = fn(&Context<G>, &super::arrays::Binning, &Args, &Array<G, [u8; TILE]>) -> Result<()>;
 
 struct Shared<G: Gpu> {
     /// Zeroed words for [`Slot::Invalid`]. Allocating one costs more than a small launch.
@@ -62,11 +63,14 @@ struct Shared<G: Gpu> {
 }
 
 /// The host logic of the GPU backends, over any [`Gpu`].
-pub struct Context<G: Gpu>(Arc<Shared<G>>);
+pub struct Context<G: Gpu> {
+    shared: Arc<Shared<G>>,
+    graph: Option<Arc<Mutex<G::Graph>>>,
+}
 
 impl<G: Gpu> Clone for Context<G> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { shared: self.shared.clone(), graph: self.graph.clone() }
     }
 }
 
@@ -77,11 +81,28 @@ impl<G: Gpu> Context<G> {
     }
 
     pub(super) fn with_binner(gpu: G, binner: Option<Binner<G>>) -> Self {
-        Self(Arc::new(Shared { flags: Mutex::default(), binner, has_passed_check: false.into(), gpu }))
+        let shared = Arc::new(Shared { flags: Mutex::default(), binner, has_passed_check: false.into(), gpu });
+        Self { shared, graph: None }
+    }
+
+    /// The same device, on which launches and clears wait until the next copy or wait, and are replayed as a graph if
+    /// they repeat. Their arrays must live until then.
+    pub(super) fn with_graph(&self) -> Self {
+        Self { shared: self.shared.clone(), graph: Some(Arc::default()) }
+    }
+
+    fn graph(&self) -> Option<MutexGuard<'_, G::Graph>> {
+        self.graph.as_ref().map(|graph| graph.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The device, once it has been given all that was held back.
+    fn flushed(&self) -> Result<&G> {
+        // SAFETY: `with_graph` asks that the arrays live, and `reserve` copies before it drops one.
+        self.graph().map_or(Ok(()), |mut graph| unsafe { self.gpu().run(&mut graph) }).map(|()| self.gpu())
     }
 
     pub(super) fn gpu(&self) -> &G {
-        &self.0.gpu
+        &self.shared.gpu
     }
 
     /// This device as a backend.
@@ -91,20 +112,20 @@ impl<G: Gpu> Context<G> {
 
     /// This device, once it has got a small job right. A failure is not remembered, since a full card may empty.
     pub(crate) fn checked(self) -> Result<Self> {
-        if !self.0.has_passed_check.load(Ordering::Relaxed) {
+        if !self.shared.has_passed_check.load(Ordering::Relaxed) {
             super::check::against_the_reference(&self.backend())?;
-            self.0.has_passed_check.store(true, Ordering::Relaxed);
+            self.shared.has_passed_check.store(true, Ordering::Relaxed);
         }
         Ok(self)
     }
 
     /// Waits for all that any thread has asked of the device.
     pub fn wait(&self) -> Result<()> {
-        self.gpu().wait()
+        self.flushed()?.wait()
     }
 
     pub(super) fn binner(&self) -> Option<Binner<G>> {
-        self.0.binner
+        self.shared.binner
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -118,7 +139,7 @@ impl<G: Gpu> Context<G> {
             let place = format!("{}, whose buffers hold {:.1} MiB", self.gpu().device(), most as f64 / 1_048_576.0);
             return Err(Error::OutOfMemory { place, bytes: bytes as u64 });
         }
-        // A shader's array has at least one element, even if it is not read.
+        // A shader's array has at least one element, even if it is not read, and kernels load 16 bytes at a time.
         Ok(Array::new(self.gpu().allocate(bytes.max(size_of::<T>()).next_multiple_of(16))?, len))
     }
 
@@ -127,6 +148,28 @@ impl<G: Gpu> Context<G> {
         let array = self.zeros(values.len())?;
         self.write(&array, 0, values)?;
         Ok(array)
+    }
+
+    /// [`array`](Self::array), with these threads to copy a large one.
+    pub(crate) fn array_on<T: Pod + Sync>(&self, values: &[T], threads: Threads) -> Result<Array<G, T>> {
+        if size_of_val(values) <= PART_BYTES {
+            return self.array(values);
+        }
+        let array = self.zeros(values.len())?;
+        self.fill(&array, 0..values.len(), threads, |at, out| out.copy_from_slice(&values[at..][..out.len()]))?;
+        Ok(array)
+    }
+
+    /// Overwrites a range with what the threads write, part by part. `write` is told where in the range a part starts.
+    pub(super) fn fill<T: Pod>(
+        &self,
+        to: &Array<G, T>,
+        range: Range<usize>,
+        threads: Threads,
+        write: impl Fn(usize, &mut [T]) + Sync,
+    ) -> Result<()> {
+        let write = |at: usize, part: &mut [u8]| write(at / size_of::<T>(), bytemuck::cast_slice_mut(part));
+        self.flushed()?.upload_parts(&to.buffer, to.bytes(range), threads, &write)
     }
 
     /// Makes room for `len` values, keeping those that are there.
@@ -145,7 +188,7 @@ impl<G: Gpu> Context<G> {
     /// If that is shorter.
     pub fn copy<T: Pod>(&self, from: &Array<G, T>, to: &Array<G, T>) -> Result<()> {
         let bytes = to.bytes(0..from.len).end;
-        if bytes == 0 { Ok(()) } else { self.gpu().copy(&from.buffer, &to.buffer, bytes) }
+        if bytes == 0 { Ok(()) } else { self.flushed()?.copy(&from.buffer, &to.buffer, bytes) }
     }
 
     /// Overwrites values from position `at` on.
@@ -154,7 +197,11 @@ impl<G: Gpu> Context<G> {
     /// If they pass the array's end.
     pub fn write<T: Pod>(&self, to: &Array<G, T>, at: usize, values: &[T]) -> Result<()> {
         let bytes = to.bytes(at..at + values.len());
-        if bytes.is_empty() { Ok(()) } else { self.gpu().upload(&to.buffer, bytes.start, bytemuck::cast_slice(values)) }
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            self.flushed()?.upload(&to.buffer, bytes.start, bytemuck::cast_slice(values))
+        }
     }
 
     pub(crate) fn read_into<T: Pod>(&self, from: &Array<G, T>, at: usize, out: &mut [T]) -> Result<()> {
@@ -162,7 +209,7 @@ impl<G: Gpu> Context<G> {
         if bytes.is_empty() {
             return Ok(());
         }
-        self.gpu().download(&from.buffer, bytes.start, bytemuck::cast_slice_mut(out))
+        self.flushed()?.download(&from.buffer, bytes.start, bytemuck::cast_slice_mut(out))
     }
 
     /// Fetches values from the device, once this thread's earlier work is done.
@@ -176,14 +223,20 @@ impl<G: Gpu> Context<G> {
     }
 
     pub(super) fn clear<T: Pod>(&self, array: &Array<G, T>, range: Range<usize>) -> Result<()> {
-        if range.is_empty() { Ok(()) } else { self.gpu().clear(&array.buffer, array.bytes(range)) }
+        if range.is_empty() {
+            Ok(())
+        } else {
+            self.gpu().clear(&array.buffer, array.bytes(range), self.graph().as_deref_mut())
+        }
     }
 
     /// Launches a kernel that has work for this many blocks. It gets no more than fill the device, and strides.
     pub(super) fn launch(&self, kernel: &'static Kernel, wanted: usize, args: &Args, bound: Bindings<G>) -> Result<()> {
         let limits = self.limits();
-        let (most, shared_bytes) = if std::ptr::eq(kernel, &BUILD_HISTOGRAMS) {
+        let (most, shared_bytes) = if *kernel == BUILD_HISTOGRAMS {
             (limits.histogram_blocks, limits.shared_bytes)
+        } else if WITH_TABLES.contains(&kernel) {
+            (limits.table_blocks, 0)
         } else {
             (limits.blocks * 256 / kernel.threads, 0)
         };
@@ -191,14 +244,15 @@ impl<G: Gpu> Context<G> {
         args.batch.shared_bytes = shared_bytes;
         let buffers: Vec<_> = kernel.slots.iter().map(|&slot| bound.0[slot as usize]).collect();
         let blocks = wanted.clamp(1, most as usize) as u32;
+        let launch = Launch { kernel, blocks, shared_bytes, args: &args, buffers: &buffers };
         // SAFETY: each caller in this module sizes its arrays by the rows, columns and nodes that it puts in `args`,
         // and indices from outside have been checked. The simulated driver checks every access of the tests.
-        unsafe { self.gpu().launch(Launch { kernel, blocks, shared_bytes, args: &args, buffers: &buffers }) }
+        unsafe { self.gpu().launch(launch, self.graph().as_deref_mut()) }
     }
 
     /// Runs `work` with a word for [`Slot::Invalid`], waits for it, and says whether the word stayed clear.
     pub(super) fn is_valid(&self, work: impl FnOnce(&Array<G, u32>) -> Result<()>) -> Result<bool> {
-        let flags = || self.0.flags.lock().unwrap_or_else(PoisonError::into_inner);
+        let flags = || self.shared.flags.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = flags().pop();
         let flag = spare.map_or_else(|| self.zeros(1), Ok)?;
         work(&flag)?;

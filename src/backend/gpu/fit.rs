@@ -4,13 +4,22 @@ use super::arrays::Binning;
 use super::catalog::TRANSPOSE_BINS;
 use super::context::{Array, Bindings, Context, needing};
 use super::driver::{Args, Gpu, Slot};
-use super::records::{Candidate, Level, Node, Shard, Subtraction, Tally};
+use super::records::{Candidate, Level, Node, Shard, Subtraction, Tally, has_byte_nodes};
 use super::shards::{self, Binned, ColumnSums, Labelled};
 use crate::backend::{Job, JobFeatures, Sums};
 use crate::error::ensure;
+use crate::loss::MarginSummary;
 use crate::tree::MAX_DEPTH;
 use crate::tree::sampling::{PROBES, Sampling};
 use crate::{LossRows, Result};
+
+/// There is room for this many nodes from the start, since to grow an array takes longer than a small tree does.
+const NODES: usize = 512;
+
+/// About what a fit takes for its rows: two copies of the bins, and 21 to 32 bytes more.
+pub(crate) fn fit_bytes(rows: usize, columns: usize) -> usize {
+    rows * (shards::row_bytes(columns) + columns + 24)
+}
 
 /// What a fit keeps for each row of one shard.
 pub(super) struct Rows<G: Gpu> {
@@ -36,12 +45,12 @@ impl<G: Gpu> Rows<G> {
             (features, _) => binned.upload_bins(context, features.on_host()?.tiles(), job.threads)?,
         }
         let bound = Bindings::new().with(Slot::Tiles, &binned.tiles).with(Slot::ByColumn, &by_column);
-        context.launch(&TRANSPOSE_BINS, binned.tiles.len().div_ceil(1 << 14), &args, bound)?;
+        context.launch(&TRANSPOSE_BINS, binned.tiles.len().div_ceil(512), &args, bound)?;
         Ok(Self {
             binned,
-            labelled: Labelled::new(context, shard, job.labels, job.weights)?,
+            labelled: Labelled::new(context, shard, job.labels, job.weights, job.threads)?,
             by_column,
-            node_of: context.zeros(rows)?,
+            node_of: context.zeros(shard.pitch as usize / if has_byte_nodes(job.max_depth) { 4 } else { 1 })?,
             list: context.zeros(rows)?,
             sample: (job.sampling != Sampling::All).then(|| context.zeros(rows)).transpose()?,
             extent: context.array(&[0, shard.rows])?,
@@ -56,7 +65,6 @@ impl<G: Gpu> Rows<G> {
     pub fn bind<'a>(&'a self, bound: Bindings<'a, G>) -> Bindings<'a, G> {
         self.labelled
             .bind(bound)
-            .with(Slot::Pairs, &self.binned.pairs)
             .with(Slot::ByColumn, &self.by_column)
             .with(Slot::NodeOf, &self.node_of)
             .with(Slot::List, &self.list)
@@ -76,8 +84,9 @@ pub(super) struct Memory<G: Gpu> {
     pub tally: Array<G, Tally>,
     scores: Array<G, f32>,
     pub nodes: Array<G, Node>,
+    /// Each node's sums or, between trees, those of the margins' bins.
     pub totals: Array<G, Sums>,
-    pub counts: Array<G, u32>,
+    counts: Array<G, u32>,
     pub starts: Array<G, u32>,
     cursors: Array<G, u32>,
     subtractions: Array<G, Subtraction>,
@@ -95,7 +104,6 @@ impl<G: Gpu> Memory<G> {
         let useful = (3_usize << job.max_depth).div_ceil(4).min(2 * rows + 2);
         // The kernels number the columns of a batch in 32 bits.
         let slots = (job.histogram_bytes.min(buffer_bytes).min(1 << 40) / node_bytes).clamp(1, useful);
-        let per_row = 32 + 4 * usize::from(job.weights.is_some()) + 4 * usize::from(job.sampling != Sampling::All);
         let allocate = || {
             let place = |shard| Rows::new(context, job, shard);
             Ok(Self {
@@ -105,16 +113,16 @@ impl<G: Gpu> Memory<G> {
                 codings: context.zeros(columns)?,
                 tally: context.zeros(1)?,
                 scores: context.zeros(PROBES)?,
-                nodes: context.zeros(64)?,
-                totals: context.zeros(64)?,
-                counts: context.zeros(64)?,
-                starts: context.zeros(64)?,
-                cursors: context.zeros(64)?,
-                subtractions: context.zeros(64)?,
+                nodes: context.zeros(NODES)?,
+                totals: context.zeros(NODES.max(MarginSummary::BINS))?,
+                counts: context.zeros(NODES)?,
+                starts: context.zeros(NODES)?,
+                cursors: context.zeros(NODES)?,
+                subtractions: context.zeros(NODES)?,
                 shards: shards::divide(rows, columns, buffer_bytes).map(place).collect::<Result<_>>()?,
             })
         };
-        needing(rows * (shards::row_bytes(columns) + columns + per_row) + slots * node_bytes, allocate())
+        needing(fit_bytes(rows, columns) + slots * node_bytes, allocate())
     }
 
     /// Makes room for a level's lists, and for the nodes of the level below.

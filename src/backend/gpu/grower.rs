@@ -8,17 +8,19 @@ use std::thread::ThreadId;
 
 use super::catalog::{
     CHOOSE_SPLITS, DRAW_SAMPLE, FIND_CERTAIN, LIST_ROWS, PLAN_LISTS, PROBE_SCORES, QUANTIZE, ROUTE_ROWS,
-    SEARCH_COLUMNS, SUBTRACT_HISTOGRAMS, SUM_LEAVES, TREE_GRADIENTS, VALUE_LEAVES,
+    SEARCH_COLUMNS, SUBTRACT_HISTOGRAMS, SUM_LEAVES, SUMMARISE_MARGINS, TREE_GRADIENTS, VALUE_LEAVES,
 };
 use super::context::Context;
-use super::driver::{Args, Gpu, Kernel};
+use super::driver::{Args, Gpu, Kernel, Slot};
 use super::fit::Memory;
 use super::records::{
-    self, Batch, CATEGORICAL, Draw, FROM_LAST_NODE, FROM_ROOT, Level, LossArgs, MISSING_LEFT, Node, Rules,
+    self, Batch, CATEGORICAL, Draw, FROM_LAST_NODE, FROM_ROOT, Level, Line, LossArgs, MISSING_LEFT, Node, QUANTIZES,
+    Rules, SUBTRACTS,
 };
 use crate::backend::{self, Builder, Job, Leaves, Rows, Search};
 use crate::error::ensure;
-use crate::tree::{Condition, NodeLimits, Sampling, Split, Tree};
+use crate::loss::{MarginSummary, heaviest};
+use crate::tree::{Condition, NodeLimits, Sampling, Scale, Split, Tree};
 use crate::{Error, Result};
 
 /// Past this bound on a level's nodes, the host asks for their number.
@@ -32,7 +34,10 @@ struct Kept {
 }
 
 pub(super) struct DeviceGrower<'a, G: Gpu> {
+    /// For the work before and after a tree's levels, which starts at once.
     context: Context<G>,
+    /// For the levels. Their launches are the same for every tree, so they are replayed as one graph.
+    levels: Context<G>,
     job: Job<'a>,
     memory: Memory<G>,
     /// Its `level` is the deepest that has been opened.
@@ -45,6 +50,9 @@ pub(super) struct DeviceGrower<'a, G: Gpu> {
     /// Whether every row's entry in `node_of` belongs to this tree.
     is_routed: bool,
     thread: ThreadId,
+    /// No margin is larger than this.
+    reach: f32,
+    heaviest: f32,
 }
 
 impl<'a, G: Gpu> DeviceGrower<'a, G> {
@@ -52,16 +60,27 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
         let memory = Memory::new(&context, &job)?;
         let args = Args {
             loss: LossArgs::new(&job.loss, job.weights.is_some()),
-            rules: Rules::new(&job.rules),
+            rules: Rules::new(&job.rules, job.max_depth),
             shard: memory.shards[0].shard(),
             draw: Draw::new(job.sampling, job.labels.len()),
             ..Args::default()
         };
         // The base margin is added as a tree of one leaf.
         context.write(&memory.nodes, 0, &[Node { number: job.base_margin, ..Node::default() }])?;
-        let (thread, columns) = (std::thread::current().id(), Vec::new());
-        let mut grower =
-            Self { context, job, memory, args, parents: None, columns, is_fresh: false, is_routed: false, thread };
+        let mut grower = Self {
+            levels: context.with_graph(),
+            context,
+            job,
+            memory,
+            args,
+            parents: None,
+            columns: Vec::new(),
+            is_fresh: false,
+            is_routed: false,
+            thread: std::thread::current().id(),
+            reach: job.base_margin.abs(),
+            heaviest: heaviest(job.weights),
+        };
         grower.advance(FROM_ROOT).map(|()| grower)
     }
 
@@ -72,14 +91,14 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     }
 
     fn launch(&self, kernel: &'static Kernel, blocks: usize) -> Result<()> {
-        self.context.launch(kernel, blocks, &self.args, self.memory.bindings())
+        self.levels.launch(kernel, blocks, &self.args, self.memory.bindings())
     }
 
     /// Launches a kernel on each shard, with `items` rows to a thread.
-    fn launch_on_rows(&self, kernel: &'static Kernel, items: usize) -> Result<()> {
+    fn launch_on_rows(&self, context: &Context<G>, kernel: &'static Kernel, items: usize, args: Args) -> Result<()> {
         self.memory.shards.iter().try_for_each(|rows| {
-            let args = Args { shard: rows.shard(), ..self.args };
-            self.context.launch(kernel, args.shard.blocks(items), &args, rows.bind(self.memory.bindings()))
+            let args = Args { shard: rows.shard(), ..args };
+            context.launch(kernel, args.shard.blocks(items), &args, rows.bind(self.memory.bindings()))
         })
     }
 
@@ -87,19 +106,25 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     fn advance(&mut self, walk: u32) -> Result<()> {
         self.args.level.walk = walk;
         self.context.clear(&self.memory.tally, 0..1)?;
-        self.launch_on_rows(&TREE_GRADIENTS, 4)?;
+        self.launch_on_rows(&self.context, &TREE_GRADIENTS, 8, self.args)?;
         self.is_fresh = true;
         Ok(())
     }
 
-    fn sample(&self) -> Result<()> {
+    fn sample(&self, seed: u32) -> Result<()> {
+        let (context, args) = (&self.context, Args { draw: Draw { seed, ..self.args.draw }, ..self.args });
         if let Sampling::GradientBased(_) = self.job.sampling {
-            self.launch_on_rows(&PROBE_SCORES, (self.job.labels.len() / self.args.draw.probes as usize).max(1))?;
-            self.launch(&FIND_CERTAIN, 1)?;
+            self.launch_on_rows(
+                context,
+                &PROBE_SCORES,
+                (self.job.labels.len() / args.draw.probes as usize).max(1),
+                args,
+            )?;
+            context.launch(&FIND_CERTAIN, 1, &args, self.memory.bindings())?;
         }
         if self.job.sampling != Sampling::All {
-            self.memory.shards.iter().try_for_each(|rows| self.context.clear(&rows.extent, 0..2))?;
-            self.launch_on_rows(&DRAW_SAMPLE, 8)?;
+            self.memory.shards.iter().try_for_each(|rows| context.clear(&rows.extent, 0..2))?;
+            self.launch_on_rows(context, &DRAW_SAMPLE, 8, args)?;
         }
         Ok(())
     }
@@ -112,16 +137,15 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             Device,
             "the data needs too many of the device's buffers"
         );
-        self.context.clear(&self.memory.counts, 0..shards * (self.args.level.width as usize + 1))?;
-        self.launch_on_rows(&ROUTE_ROWS, 8)?;
+        self.launch_on_rows(&self.levels, &ROUTE_ROWS, 8, self.args)?;
         self.is_routed = self.job.sampling == Sampling::All;
         self.launch(&PLAN_LISTS, shards)?;
-        self.launch_on_rows(&LIST_ROWS, 8)
+        self.launch_on_rows(&self.levels, &LIST_ROWS, 16, self.args)
     }
 
     /// Builds the histograms of `args.batch`, and splits its nodes.
     fn split_batch(&self) -> Result<()> {
-        let Self { context, memory, args, .. } = self;
+        let Self { levels: context, memory, args, .. } = self;
         let (columns, nodes, first_slot) =
             (self.columns.len(), args.batch.nodes as usize, args.batch.first_slot as usize);
         context.clear(&memory.histograms, first_slot * columns..(first_slot + nodes) * columns)?;
@@ -133,9 +157,15 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
                 args.batch.first_start = rows.shard().index * (args.level.width + 1) + args.batch.first;
                 (Some(&rows.list), &memory.starts)
             };
-            rows.binned.build_histograms(context, args, list, starts, &memory.histograms)?;
+            rows.binned.build_histograms(
+                context,
+                args,
+                list,
+                starts,
+                memory.bindings().with(Slot::Pairs, &rows.labelled.reals),
+            )?;
         }
-        if args.batch.subtracts != 0 {
+        if args.batch.flags & SUBTRACTS != 0 {
             let pairs = Args { batch: Batch { nodes: args.batch.nodes / 2, ..args.batch }, ..*args };
             context.launch(&SUBTRACT_HISTOGRAMS, nodes / 2 * columns, &pairs, memory.bindings())?;
         }
@@ -164,8 +194,9 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
     }
 
     /// The device has the tree already. This is only queued, so the device is busy while the host deals with it.
-    fn add_tree(&mut self, _: &Tree) -> Result<()> {
+    fn add_tree(&mut self, tree: &Tree) -> Result<()> {
         self.enter()?;
+        self.reach += tree.values().map(f32::abs).fold(0.0, f32::max);
         self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })
     }
 
@@ -176,6 +207,17 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
             self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
         }
         Ok(margins.into())
+    }
+
+    fn summarise_margins(&mut self, job: &Job) -> Result<MarginSummary> {
+        self.enter()?;
+        let (Self { context, memory, .. }, (slope, intercept)) = (&*self, MarginSummary::line(&job.loss));
+        let scale = Scale::for_largest((self.reach * self.heaviest).min(f32::MAX), self.heaviest);
+        context.clear(&memory.totals, 0..MarginSummary::BINS)?;
+        let args = Args { line: Line { slope, intercept, scale, ..Line::default() }, ..self.args };
+        self.launch_on_rows(context, &SUMMARISE_MARGINS, 64, args)?;
+        let sums = context.read(&memory.totals, 0..MarginSummary::BINS)?;
+        Ok(MarginSummary::from_sums(sums.into_iter().map(|sums| scale.real(sums))))
     }
 }
 
@@ -190,34 +232,33 @@ impl<G: Gpu> Builder for DeviceGrower<'_, G> {
             self.context.write(&self.memory.codings, 0, &codings)?;
             self.columns = columns.to_vec();
         }
-        (self.args.draw.seed, self.args.level) = (seed, Level { width: 1, ..Level::default() });
+        self.args.level = Level { width: 1, ..Level::default() };
         (self.parents, self.is_fresh, self.is_routed) = (None, false, false);
-        self.context.clear(&self.memory.nodes, 0..1)?;
-        self.context.clear(&self.memory.totals, 0..1)?;
-        self.sample()?;
-        self.launch_on_rows(&QUANTIZE, 8)
+        self.sample(seed)?;
+        self.levels.clear(&self.memory.nodes, 0..1)
     }
 
     fn search_level(&mut self, backend::Level { depth, .. }: backend::Level) -> Result<Search> {
         self.enter()?;
         let slots = self.memory.slots;
         if depth > 0 && (self.args.level.width > WIDEST_GUESS || self.usable_parents().is_none()) {
-            self.args.level.width = self.context.read(&self.memory.tally, 0..1)?[0].opened[depth];
+            self.args.level.width = self.levels.read(&self.memory.tally, 0..1)?[0].opened[depth];
         }
         let level = self.args.level;
         if level.width == 0 {
             return Ok(Search::Found(Vec::new()));
         }
         let below = self.level_below()?;
-        self.memory.reserve(&self.context, level, below)?;
+        self.memory.reserve(&self.levels, level, below)?;
 
         // Levels take turns at the two ends of the histograms.
-        self.args.batch = self.usable_parents().map_or_else(Batch::default, |parents| Batch {
-            first_slot: if parents.first_slot == 0 { slots - level.width } else { 0 },
-            subtracts: 1,
-            parent_offset: parents.first_slot.wrapping_sub(parents.level.first_node),
-            ..Batch::default()
-        });
+        self.args.batch =
+            self.usable_parents().map_or(Batch { flags: QUANTIZES, ..Batch::default() }, |parents| Batch {
+                first_slot: if parents.first_slot == 0 { slots - level.width } else { 0 },
+                flags: QUANTIZES | SUBTRACTS,
+                parent_offset: parents.first_slot.wrapping_sub(parents.level.first_node),
+                ..Batch::default()
+            });
         if depth > 0 {
             self.partition()?;
         }
@@ -239,12 +280,17 @@ impl<G: Gpu> Builder for DeviceGrower<'_, G> {
         self.enter()?;
         let count = self.args.level.end();
         if self.job.sampling.sums_leaves_anew() {
-            self.context.clear(&self.memory.totals, 0..count)?;
-            self.launch_on_rows(&SUM_LEAVES, 16)?;
+            self.levels.clear(&self.memory.totals, 0..count)?;
+            self.launch_on_rows(&self.levels, &SUM_LEAVES, 16, self.args)?;
             self.is_routed = true;
+        } else if self.args.level.depth == 0 {
+            // No search has added up the root.
+            self.levels.clear(&self.memory.totals, 0..1)?;
+            let batch = Batch { flags: QUANTIZES, ..Batch::default() };
+            self.launch_on_rows(&self.levels, &QUANTIZE, 8, Args { batch, ..self.args })?;
         }
         self.launch(&VALUE_LEAVES, count.div_ceil(256))?;
-        let nodes = self.context.read(&self.memory.nodes, 0..count)?;
+        let nodes = self.levels.read(&self.memory.nodes, 0..count)?;
         in_order(&nodes)
             .map(Leaves::Grown)
             .ok_or_else(|| Error::Device(format!("{} returned a damaged tree", self.context.gpu().device())))

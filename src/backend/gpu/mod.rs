@@ -10,17 +10,24 @@ mod check;
 mod context;
 pub(crate) mod cuda;
 pub(crate) mod driver;
+mod evaluation;
 mod fit;
 mod gradients;
 mod grower;
+mod predict;
 mod process;
 mod records;
 mod shards;
 mod sketch;
+mod table;
 mod webgpu;
 mod workspace;
 
 pub use context::{Array, Context};
+pub(crate) use evaluation::{EvalRows, Scoring};
+pub(crate) use fit::fit_bytes;
+pub(crate) use predict::SHARED_FEATURES;
+pub(crate) use table::Table;
 
 use super::{Backend, Device};
 use crate::data::{CudaArray, Cuts, Schema};
@@ -57,7 +64,7 @@ pub(crate) fn wgpu_within(buffer_bytes: usize, workgroup_bytes: u32) -> Result<B
 }
 
 /// A CUDA device, with the calls that allocate and copy its memory.
-pub fn cuda_context(ordinal: usize) -> Result<Context<impl driver::CudaGpu>> {
+pub fn cuda_context(ordinal: usize) -> Result<Context<cuda::Cuda>> {
     cuda::open(ordinal)
 }
 
@@ -124,7 +131,7 @@ pub(crate) fn find_cuts(
     max_bin: usize,
     threads: Threads,
 ) -> Result<Cuts> {
-    holder([features])?.find_cuts(features, weights, schema, max_bin, threads)
+    holder([features])?.find_cuts(features, None, weights, schema, max_bin, threads)
 }
 
 /// Copies features from CUDA memory, as dense rows.

@@ -19,7 +19,7 @@ macro_rules! records {
     ($($(#[$about:meta])* struct $name:ident { $($(#[$detail:meta])* $field:ident: $kind:ty,)* })*) => {
         $(
             $(#[$about])*
-            #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+            #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
             #[repr(C)]
             pub struct $name { $($(#[$detail])* pub(crate) $field: $kind,)* }
 
@@ -51,6 +51,7 @@ records! {
         level: Level,
         batch: Batch,
         draw: Draw,
+        line: Line,
         /// Last, because WGSL has neither its 64-bit fields nor any use for it.
         table: Table,
     }
@@ -70,7 +71,8 @@ records! {
         max_delta_step: f32,
         learning_rate: f32,
         least_gain: f32,
-        spare: u32,
+        /// Whether a row's node takes one byte, and not four.
+        has_byte_nodes: u32,
     }
 
     /// Consecutive rows whose arrays each fit one buffer. A kernel numbers them from 0.
@@ -106,12 +108,12 @@ records! {
         first_slot: u32,
         /// Its first node's place among the starts of the lists.
         first_start: u32,
-        subtracts: u32,
+        /// Any of [`SUBTRACTS`], [`APART`] and [`QUANTIZES`].
+        flags: u32,
         /// A parent's slot less its number, wrapping.
         parent_offset: u32,
-        /// Whether the children of subtractions are in another buffer than their parents.
-        apart: u32,
         shared_bytes: u32,
+        spare: u32,
     }
 
     struct Draw {
@@ -119,6 +121,20 @@ records! {
         seed: u32,
         rate: f32,
         probes: u32,
+    }
+
+    /// A straight line from margins to log-odds, or to the bins that summarise them.
+    struct Line {
+        slope: f32,
+        intercept: f32,
+        /// Turns what a row adds to a bin into fixed point.
+        scale: Scale,
+        /// The least probability that is predicted positive.
+        threshold: f32,
+        /// The number of listed rows, or of probabilities to rank among.
+        count: u32,
+        spare: u32,
+        last_spare: u32,
     }
 
     /// How to read another library's array.
@@ -184,6 +200,17 @@ pub(super) const CATEGORICAL: u32 = 512;
 pub(super) const MISSING_LEFT: u32 = 1024;
 pub(super) const FROM_ROOT: u32 = 1;
 pub(super) const FROM_LAST_NODE: u32 = 2;
+/// The larger child of each pair is found by subtraction.
+pub(super) const SUBTRACTS: u32 = 1;
+/// The children of subtractions are in another buffer than their parents.
+pub(super) const APART: u32 = 2;
+/// The histogram kernel is given f32 gradients, and turns them into fixed point as it reads them.
+pub(super) const QUANTIZES: u32 = 4;
+
+/// Whether the number of every node that rows are routed to fits a byte. The last level is only ever walked to.
+pub(super) fn has_byte_nodes(max_depth: usize) -> bool {
+    max_depth <= 8
+}
 
 /// A column's number of candidates, and its flags.
 pub(super) fn coding(column: &Column) -> u32 {
@@ -204,7 +231,7 @@ impl LossArgs {
 }
 
 impl Rules {
-    pub(super) fn new(rules: &SplitRules) -> Self {
+    pub(super) fn new(rules: &SplitRules, max_depth: usize) -> Self {
         // Far above any sum of gradients, and far enough below infinity to be added to one.
         let narrow = |value: f64| value.min(1e37) as f32;
         Self {
@@ -215,7 +242,7 @@ impl Rules {
             max_delta_step: narrow(rules.max_delta_step),
             learning_rate: narrow(rules.learning_rate),
             least_gain: LEAST_GAIN as f32,
-            spare: 0,
+            has_byte_nodes: has_byte_nodes(max_depth).into(),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::catalog::BUILD_HISTOGRAMS;
 use super::context::{Array, Bindings, Context};
 use super::driver::{Args, Gpu, Slot};
 use super::records::Shard;
-use crate::backend::{FixedPair, Sums};
+use crate::backend::Sums;
 use crate::data::TILE;
 use crate::data::cuts::BINS;
 use crate::{BinTiles, Result, Threads};
@@ -16,8 +16,6 @@ pub(super) type ColumnSums = [Sums; BINS];
 
 /// Tiles and columns start on multiples of this many rows.
 const ALIGNMENT: usize = 128;
-/// The rows of a narrow or strided tile that are padded on the host at a time.
-const REPACKED_ROWS: usize = 1 << 20;
 
 /// Divides the rows. There is always at least one shard.
 pub(super) fn divide(rows: usize, columns: usize, buffer_bytes: usize) -> impl Iterator<Item = Shard> {
@@ -55,58 +53,40 @@ impl Shard {
     }
 }
 
-/// A shard's bins and fixed-point gradients: what histograms are built from.
+/// A shard's bins, as histograms are built from them.
 pub(super) struct Binned<G: Gpu> {
     pub shard: Shard,
-    /// `[tile][row][32]`.
-    pub tiles: Array<G, u8>,
-    pub pairs: Array<G, FixedPair>,
+    /// `[tile][row]`.
+    pub tiles: Array<G, [u8; TILE]>,
 }
 
 impl<G: Gpu> Binned<G> {
     pub fn new(context: &Context<G>, shard: Shard) -> Result<Self> {
-        let tiles = context.zeros(shard.pitch as usize * row_bytes(shard.columns as usize))?;
-        Ok(Self { shard, tiles, pairs: context.zeros(shard.rows as usize)? })
+        let tiles = context.zeros(shard.pitch as usize * (shard.columns as usize).div_ceil(TILE))?;
+        Ok(Self { shard, tiles })
     }
 
     pub fn upload_bins(&self, context: &Context<G>, bins: BinTiles, threads: Threads) -> Result<()> {
-        let (rows, mut packed) = (self.shard.range(), Vec::new());
-        for index in 0..bins.count() {
-            let tile = bins.tile(index);
-            for start in rows.clone().step_by(REPACKED_ROWS) {
-                let count = REPACKED_ROWS.min(rows.end - start);
-                let at = (index * self.shard.pitch as usize + start - rows.start) * TILE;
-                if tile.stride == TILE && tile.width == TILE {
-                    context.write(&self.tiles, at, &tile.bytes[start * TILE..][..count * TILE])?;
-                    continue;
-                }
-                packed.resize(count, [0; TILE]);
-                let runs = packed.chunks_mut(4096).zip((start as u32..).step_by(4096));
-                threads.for_work(4 * count).map(runs, |(out, first)| {
-                    tile.gather(&(first..first + out.len() as u32).collect::<Vec<_>>(), out);
-                });
-                context.write(&self.tiles, at, packed.as_flattened())?;
-            }
-        }
-        Ok(())
+        (0..bins.count()).try_for_each(|index| {
+            let (tile, start) = (bins.tile(index), index * self.shard.pitch as usize);
+            context.fill(&self.tiles, start..start + self.shard.rows as usize, threads, |at, out| {
+                out.iter_mut().zip(self.shard.first_row + at as u32..).for_each(|(out, row)| *out = tile.row(row));
+            })
+        })
     }
 
-    /// Adds to the histograms of `args.batch`. Without a list, `starts` divides the rows themselves.
-    pub fn build_histograms(
-        &self,
+    /// Adds to the histograms of `args.batch`, which are bound with the tally and the pairs. Without a list, `starts`
+    /// divides the rows themselves.
+    pub fn build_histograms<'a>(
+        &'a self,
         context: &Context<G>,
         mut args: Args,
-        list: Option<&Array<G, u32>>,
-        starts: &Array<G, u32>,
-        histograms: &Array<G, ColumnSums>,
+        list: Option<&'a Array<G, u32>>,
+        starts: &'a Array<G, u32>,
+        bound: Bindings<'a, G>,
     ) -> Result<()> {
         args.shard = Shard { listed: list.is_some().into(), ..self.shard };
-        let bound = Bindings::new()
-            .with(Slot::Tiles, &self.tiles)
-            .with(Slot::Pairs, &self.pairs)
-            .with(Slot::List, list)
-            .with(Slot::Starts, starts)
-            .with(Slot::Histograms, histograms);
+        let bound = bound.with(Slot::Tiles, &self.tiles).with(Slot::List, list).with(Slot::Starts, starts);
         context.launch(&BUILD_HISTOGRAMS, usize::MAX, &args, bound)
     }
 }
@@ -116,17 +96,23 @@ pub(super) struct Labelled<G: Gpu> {
     pub margins: Array<G, f32>,
     labels: Array<G, f32>,
     weights: Option<Array<G, f32>>,
-    reals: Array<G, [f32; 2]>,
+    pub reals: Array<G, [f32; 2]>,
 }
 
 impl<G: Gpu> Labelled<G> {
     /// Takes the shard's part of all the labels and weights. The margins are zero.
-    pub fn new(context: &Context<G>, shard: Shard, labels: &[f32], weights: Option<&[f32]>) -> Result<Self> {
+    pub fn new(
+        context: &Context<G>,
+        shard: Shard,
+        labels: &[f32],
+        weights: Option<&[f32]>,
+        threads: Threads,
+    ) -> Result<Self> {
         Ok(Self {
             margins: context.zeros(shard.rows as usize)?,
-            labels: context.array(&labels[shard.range()])?,
-            weights: weights.map(|weights| context.array(&weights[shard.range()])).transpose()?,
-            reals: context.zeros(shard.rows as usize)?,
+            labels: context.array_on(&labels[shard.range()], threads)?,
+            weights: weights.map(|weights| context.array_on(&weights[shard.range()], threads)).transpose()?,
+            reals: context.zeros(shard.pitch as usize)?,
         })
     }
 

@@ -3,7 +3,8 @@
 use super::arrays::{Lookups, table_args};
 use super::catalog::{GATHER_ROWS, SKETCH_VALUES};
 use super::context::{Array, Bindings, Context};
-use super::driver::{CudaGpu, Slot};
+use super::cuda::Cuda;
+use super::driver::Slot;
 use crate::data::sketch::{Numeric, Sample, Summary};
 use crate::data::{CudaArray, Cuts, Matrix, Schema};
 use crate::error::ensure;
@@ -14,11 +15,12 @@ const WATCHES_VALUES: u32 = 1;
 /// The kernel scrambles a value as `!bits * 0x9E3779B9`. This is that factor's inverse, modulo 2^32.
 const UNSCRAMBLE: u32 = 0x144C_BC89;
 
-impl<G: CudaGpu> Context<G> {
-    /// [`Cuts::find`] for features on this device.
+impl Context<Cuda> {
+    /// [`Cuts::find`] for features on this device. If the host has them too, the sample is taken there.
     pub(crate) fn find_cuts(
         &self,
         features: &CudaArray,
+        on_host: Option<&Matrix>,
         weights: Option<&[f32]>,
         schema: &Schema,
         max_bin: usize,
@@ -27,11 +29,16 @@ impl<G: CudaGpu> Context<G> {
         let (rows, table) = (features.rows(), self.view(features)?);
         ensure!(weights.is_none_or(|weights| weights.len() == rows), Data, "the weights and the rows differ in number");
         let sample = Sample::choose(rows, weights);
-        let sampled = self.gather(features, sample.rows.as_deref())?;
-        let sampled = Matrix::row_major(self.read(&sampled, 0..sampled.len())?, features.columns())?;
-        let mut summaries = sample.summarise(&sampled, schema, max_bin, threads);
+        let mut summaries = match on_host {
+            Some(matrix) => sample.summarise_among(matrix, schema, max_bin, threads)?,
+            None => {
+                let cells = self.gather(features, sample.rows.as_deref())?;
+                let sampled = Matrix::row_major(self.read(&cells, 0..cells.len())?, features.columns())?;
+                sample.summarise(&sampled, schema, max_bin, threads)
+            }
+        };
         if sample.is_partial {
-            let weights = weights.map(|weights| self.array(weights)).transpose()?;
+            let weights = weights.map(|weights| self.array_on(weights, threads)).transpose()?;
             let numeric = summaries.iter_mut().enumerate().filter_map(|(feature, summary)| match summary {
                 Summary::Numeric(numeric) if numeric.few.is_some() || !numeric.has_missing => Some((feature, numeric)),
                 _ => None,
@@ -46,7 +53,7 @@ impl<G: CudaGpu> Context<G> {
     }
 
     /// Queues a copy of the listed rows, which are in range, or of all, as dense f32.
-    pub(crate) fn gather(&self, features: &CudaArray, rows: Option<&[u32]>) -> Result<Array<G, f32>> {
+    pub(crate) fn gather(&self, features: &CudaArray, rows: Option<&[u32]>) -> Result<Array<Cuda, f32>> {
         let (count, columns) = (rows.map_or(features.rows(), <[u32]>::len), features.columns());
         let (table, list) = (self.view::<u8>(features)?, rows.map(|rows| self.array(rows)).transpose()?);
         let (cells, mut args) = (self.zeros(count * columns)?, table_args(features, columns));
@@ -62,8 +69,8 @@ impl<G: CudaGpu> Context<G> {
     fn find_rare_values<'a>(
         &self,
         features: &CudaArray,
-        table: &Array<G, u8>,
-        weights: Option<&Array<G, f32>>,
+        table: &Array<Cuda, u8>,
+        weights: Option<&Array<Cuda, f32>>,
         open: Vec<(usize, &'a mut Numeric)>,
         max_bin: usize,
     ) -> Result<Vec<(usize, &'a mut Numeric)>> {

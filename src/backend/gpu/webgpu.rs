@@ -8,10 +8,11 @@ use pollster::block_on;
 use wgpu::{BufferUsages as Usages, DeviceType};
 
 use super::context::Context;
-use super::driver::{Args, Gpu, Kernel, Launch, Limits};
+use super::driver::{Args, Fill, Gpu, Kernel, Launch, Limits, PART_BYTES};
 use super::process::Owner;
 use crate::error::ensure;
-use crate::{Device, Error, Result};
+use crate::memory::Buffer;
+use crate::{Device, Error, Result, Threads};
 
 /// The binding of [`Args`].
 const ARGS_BINDING: u32 = 99;
@@ -173,6 +174,7 @@ impl WebGpu {
             limits: Limits {
                 buffer_bytes: buffer_bytes as usize,
                 blocks,
+                table_blocks: blocks.min(1024),
                 histogram_blocks: blocks.min(1024),
                 shared_bytes,
             },
@@ -278,6 +280,7 @@ impl WebGpu {
 
 impl Gpu for WebGpu {
     type Buffer = Memory;
+    type Graph = ();
 
     fn device(&self) -> Device {
         Device::Wgpu
@@ -310,6 +313,16 @@ impl Gpu for WebGpu {
         Ok(())
     }
 
+    fn upload_parts(&self, to: &Memory, range: Range<usize>, threads: Threads, fill: Fill) -> Result<()> {
+        let mut staging = Buffer::<u8>::zeroed(range.len().min(STAGING_BYTES))?;
+        for done in (0..range.len()).step_by(STAGING_BYTES) {
+            let staged = &mut staging[..STAGING_BYTES.min(range.len() - done)];
+            threads.map((done..).step_by(PART_BYTES).zip(staged.chunks_mut(PART_BYTES)), |(at, part)| fill(at, part));
+            self.upload(to, range.start + done, staged)?;
+        }
+        Ok(())
+    }
+
     fn download(&self, from: &Memory, offset: usize, to: &mut [u8]) -> Result<()> {
         self.check()?;
         let staging = new_buffer(&self.device, to.len().min(STAGING_BYTES), Usages::MAP_READ)?;
@@ -334,12 +347,16 @@ impl Gpu for WebGpu {
         Ok(())
     }
 
-    fn clear(&self, buffer: &Memory, range: Range<usize>) -> Result<()> {
+    fn clear(&self, buffer: &Memory, range: Range<usize>, _: Option<&mut ()>) -> Result<()> {
         self.state()?.commands.push(Command::Clear(buffer.0.clone(), range));
         Ok(())
     }
 
-    unsafe fn launch(&self, Launch { kernel, blocks, args, buffers, .. }: Launch<Memory>) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        Launch { kernel, blocks, args, buffers, .. }: Launch<Memory>,
+        _: Option<&mut ()>,
+    ) -> Result<()> {
         let mut state = self.state()?;
         let (pipeline, layout) = self.pipeline(&mut state, kernel);
         let offset = state.args.len();
@@ -364,6 +381,11 @@ impl Gpu for WebGpu {
         if state.args.len() == QUEUED_LAUNCHES * ARGS_BYTES {
             self.submit(&mut state);
         }
+        Ok(())
+    }
+
+    /// Every command is submitted with its neighbours anyway.
+    unsafe fn run(&self, (): &mut ()) -> Result<()> {
         Ok(())
     }
 

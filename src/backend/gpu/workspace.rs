@@ -3,7 +3,7 @@
 use super::catalog::{QUANTIZE, SUBTRACT_HISTOGRAMS, TREE_GRADIENTS};
 use super::context::{Array, Bindings, Context, needing};
 use super::driver::{Args, Gpu, Slot};
-use super::records::{Batch, LossArgs, Shard, Subtraction, Tally};
+use super::records::{APART, Batch, LossArgs, Shard, Subtraction, Tally};
 use super::shards::{self, Binned, ColumnSums, Labelled};
 use crate::backend::{FixedPair, NodeRows, Scale, Sums, WorkspaceKernels};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
@@ -23,6 +23,8 @@ pub(super) struct DeviceWorkspace<G: Gpu> {
     context: Context<G>,
     columns: usize,
     shards: Vec<Binned<G>>,
+    /// Each shard's gradients in fixed point.
+    pairs: Vec<Array<G, FixedPair>>,
     labelled: Vec<Labelled<G>>,
     tasks: Vec<Task<G>>,
     /// The nodes' histograms, as many to a buffer as fit.
@@ -36,11 +38,15 @@ impl<G: Gpu> DeviceWorkspace<G> {
     pub fn new(context: Context<G>, bins: BinTiles, threads: Threads) -> Result<Self> {
         let place = |shard| {
             let binned = Binned::new(&context, shard)?;
-            binned.upload_bins(&context, bins, threads).map(|()| binned)
+            binned.upload_bins(&context, bins, threads)?;
+            Ok((binned, context.zeros(shard.rows as usize)?))
         };
         let shards = shards::divide(bins.rows(), bins.columns(), context.limits().buffer_bytes).map(place).collect();
+        let (shards, pairs) =
+            needing(bins.rows() * (shards::row_bytes(bins.columns()) + size_of::<FixedPair>()), shards)?;
         let workspace = Self {
-            shards: needing(bins.rows() * (shards::row_bytes(bins.columns()) + size_of::<FixedPair>()), shards)?,
+            shards,
+            pairs,
             columns: bins.columns(),
             labelled: Vec::new(),
             tasks: Vec::new(),
@@ -105,7 +111,7 @@ impl<G: Gpu> DeviceWorkspace<G> {
 impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
     fn load_rows(&mut self, rows: LossRows) -> Result<()> {
         let place = |&Binned { shard, .. }: &Binned<G>| {
-            let labelled = Labelled::new(&self.context, shard, rows.labels(), rows.weights())?;
+            let labelled = Labelled::new(&self.context, shard, rows.labels(), rows.weights(), Threads::ONE)?;
             self.context.write(&labelled.margins, 0, &rows.margins()[shard.range()]).map(|()| labelled)
         };
         self.labelled = self.shards.iter().map(place).collect::<Result<_>>()?;
@@ -115,15 +121,15 @@ impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
     fn compute_gradients(&mut self, loss: &Loss) -> Result<Scale> {
         self.context.clear(&self.tally, 0..1)?;
         for kernel in [&TREE_GRADIENTS, &QUANTIZE] {
-            for (binned, rows) in self.shards.iter().zip(&self.labelled) {
+            for ((binned, pairs), rows) in self.shards.iter().zip(&self.pairs).zip(&self.labelled) {
                 let args =
                     Args { loss: LossArgs::new(loss, rows.is_weighted()), shard: binned.shard, ..Args::default() };
                 let bound = rows
                     .bind(Bindings::new())
                     .with(Slot::Tally, &self.tally)
-                    .with(Slot::Pairs, &binned.pairs)
+                    .with(Slot::Pairs, pairs)
                     .with(Slot::Totals, &self.total);
-                self.context.launch(kernel, binned.shard.blocks(4), &args, bound)?;
+                self.context.launch(kernel, binned.shard.blocks(16), &args, bound)?;
             }
         }
         let [grad, hess] = self.context.read(&self.tally, 0..1)?[0].largest;
@@ -131,7 +137,9 @@ impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
     }
 
     fn load_gradients(&mut self, pairs: &[FixedPair]) -> Result<()> {
-        self.shards.iter().try_for_each(|binned| self.context.write(&binned.pairs, 0, &pairs[binned.shard.range()]))?;
+        for (binned, own) in self.shards.iter().zip(&self.pairs) {
+            self.context.write(own, 0, &pairs[binned.shard.range()])?;
+        }
         self.finish()
     }
 
@@ -151,7 +159,11 @@ impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
             let (page, first_slot) = self.place_of(*first_node);
             let batch = Batch { nodes: starts.len() as u32 - 1, first_slot, ..Batch::default() };
             let args = Args { batch, ..Args::default() };
-            self.shards[*shard].build_histograms(&self.context, args, list.as_ref(), starts, page)?;
+            let bound = Bindings::new()
+                .with(Slot::Pairs, &self.pairs[*shard])
+                .with(Slot::Tally, &self.tally)
+                .with(Slot::Histograms, page);
+            self.shards[*shard].build_histograms(&self.context, args, list.as_ref(), starts, bound)?;
         }
         self.finish()
     }
@@ -160,7 +172,7 @@ impl<G: Gpu> WorkspaceKernels for DeviceWorkspace<G> {
         let ((page, parent), (other_page, child)) = (self.place_of(parent), self.place_of(child));
         let apart = !std::ptr::eq(page, other_page);
         self.context.write(&self.subtraction, 0, &[Subtraction { sibling: parent, parent, child }])?;
-        let batch = Batch { nodes: 1, apart: apart.into(), ..Batch::default() };
+        let batch = Batch { nodes: 1, flags: APART * u32::from(apart), ..Batch::default() };
         let bound = Bindings::new()
             .with(Slot::Subtractions, &self.subtraction)
             .with(Slot::Histograms, page)

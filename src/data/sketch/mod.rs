@@ -9,7 +9,7 @@ pub(super) use sparse::SparseSketch;
 use super::cuts::{BINS, LARGEST_VALUE, OTHER_BIN};
 use super::{Matrix, Schema};
 use crate::random::cap_for_share;
-use crate::{Threads, random};
+use crate::{Result, Threads, random};
 
 /// Only a feature's most frequent categories, this many, can be split off. The others always go with the rest.
 const MAX_SPLIT_CATEGORIES: usize = 32 * OTHER_BIN as usize;
@@ -48,6 +48,18 @@ impl Sample {
             weights,
             outsider_weight: total / count as f32,
         }
+    }
+
+    /// Summarises every feature of `matrix`, which holds all the rows.
+    pub fn summarise_among(
+        &self,
+        matrix: &Matrix,
+        schema: &Schema,
+        max_bin: usize,
+        threads: Threads,
+    ) -> Result<Vec<Summary>> {
+        let sampled = self.rows.as_ref().map(|rows| matrix.select_rows(rows, threads)).transpose()?;
+        Ok(self.summarise(sampled.as_ref().unwrap_or(matrix), schema, max_bin, threads))
     }
 
     /// Summarises every feature of `matrix`, which holds just the sampled rows.

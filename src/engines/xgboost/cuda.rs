@@ -9,11 +9,9 @@ use super::handles::{DMatrix, Interface, Learner};
 use super::library::Library;
 use crate::backend::gpu::cuda::{self, Cuda};
 use crate::backend::gpu::{self, Array, Context};
-use crate::data::{CudaArray, Layout, Values};
-use crate::{Dataset, Device, Error, Features, Loss, Matrix, Result, Threads};
+use crate::data::CudaArray;
+use crate::{Dataset, Device, Error, Features, Loss, Result};
 
-/// Host features that are not dense f32 rows are converted this many cells at a time.
-const CONVERTED_CELLS: usize = 1 << 24;
 /// The most cells in one prediction. With few features, XGBoost's GPU predictor indexes them in 32 bits, and past this
 /// it gives wrong margins without a word.
 pub(super) const PREDICTED_CELLS: usize = u32::MAX as usize;
@@ -45,46 +43,6 @@ pub(super) fn settle(features: &Features) -> Result<()> {
     let Features::Cuda(array) = features else { return Ok(()) };
     let Device::Cuda(ordinal) = gpu::device_of(array)? else { return Ok(()) };
     cuda::open(ordinal)?.wait()
-}
-
-/// Dense f32 rows in device memory of our own.
-pub(super) struct Table {
-    cells: Array<Cuda, f32>,
-    columns: usize,
-}
-
-impl Table {
-    pub fn upload(context: &Context<Cuda>, matrix: &Matrix, threads: Threads) -> Result<Self> {
-        let (rows, columns) = (matrix.rows(), matrix.columns());
-        let cells = context.zeros(rows * columns)?;
-        if let Some(values) = borrowed_rows(matrix) {
-            context.write(&cells, 0, values)?;
-        } else {
-            for chunk in chunks([rows, columns], CONVERTED_CELLS) {
-                context.write(&cells, chunk.start * columns, &matrix.dense_rows(chunk, threads)?)?;
-            }
-        }
-        Ok(Self { cells, columns })
-    }
-
-    pub fn select_rows(context: &Context<Cuda>, features: &CudaArray, rows: &[u32]) -> Result<Self> {
-        Ok(Self { cells: context.gather(features, Some(rows))?, columns: features.columns() })
-    }
-
-    /// Its description, which must not outlive it.
-    pub fn view(&self) -> CudaArray {
-        self.cells.view(self.columns)
-    }
-}
-
-/// What [`Matrix::dense_rows`] would copy, if the matrix already holds it.
-fn borrowed_rows<'a>(matrix: &'a Matrix) -> Option<&'a [f32]> {
-    match &matrix.layout {
-        Layout::Strided { values: Values::F32(values), strides } if *strides == [matrix.columns(), 1] => {
-            values.get(..matrix.rows() * matrix.columns())
-        }
-        _ => None,
-    }
 }
 
 /// Divides the rows into stretches of at most `most_cells` cells, or of one row.
@@ -173,7 +131,7 @@ mod tests {
     use super::*;
     use crate::data::Element;
     use crate::synthetic::Synthetic;
-    use crate::{LossRows, Params};
+    use crate::{LossRows, Matrix, Params, Threads};
 
     #[test]
     fn no_prediction_reaches_2_to_the_32_cells() {

@@ -12,7 +12,8 @@ pub use library::{LIBRARY_VARIABLE, Library};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::missing;
-use crate::loss::Calibration;
+use crate::backend::{EvalMargins, gpu};
+use crate::loss::{Calibration, MarginSummary};
 use crate::model::Document;
 use crate::train::{Booster, RoundLoop, Setup};
 use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
@@ -37,7 +38,7 @@ struct OnOwnThread<'a> {
 }
 
 impl Booster for OnOwnThread<'_> {
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>> {
         self.thread.install(|| self.rounds.boost(round, eval_margins))
     }
 
@@ -73,7 +74,7 @@ struct Rounds<'a> {
     training: DMatrix,
     eval_sets: Vec<DMatrix>,
     /// The device memory, if it is ours, that `counted` or `place` refers to.
-    _table: Option<cuda::Table>,
+    _table: Option<gpu::Table>,
     /// The features whose missing values go the way of 0.
     like_zero: Vec<bool>,
     done: usize,
@@ -90,7 +91,7 @@ impl<'a> Rounds<'a> {
             let rows: Vec<u32> = (0..weights.len() as u32).filter(|&row| weights[row as usize] > 0.0).collect();
             counted = Some(match (data.features(), &card) {
                 (Features::Cuda(array), Some(card)) => {
-                    data.with_rows(table.insert(cuda::Table::select_rows(card, array, &rows)?).view(), &rows)?
+                    data.with_rows(table.insert(gpu::Table::select_rows(card, array, &rows)?).view(), &rows)?
                 }
                 _ => data.select_rows(&rows, params.threads())?,
             });
@@ -101,7 +102,7 @@ impl<'a> Rounds<'a> {
         let uploaded;
         let features = match (kept.features(), &card) {
             (Features::Host(matrix), Some(card)) => {
-                uploaded = table.insert(cuda::Table::upload(card, matrix, params.threads())?).view().into();
+                uploaded = table.insert(gpu::Table::upload(card, matrix, params.threads())?).view().into();
                 &uploaded
             }
             (features, _) => features,
@@ -151,7 +152,7 @@ impl<'a> Rounds<'a> {
         })
     }
 
-    fn boost(&mut self, round: usize, eval_margins: &mut [Vec<f32>]) -> Result<Option<Calibration>> {
+    fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>> {
         let (data, loss) = (self.counted.as_ref().unwrap_or(self.setup.data), &self.setup.loss);
         let diverged = |error| if let Error::Data(_) = error { crate::train::diverged(round) } else { error };
         match &mut self.place {
@@ -168,11 +169,12 @@ impl<'a> Rounds<'a> {
             }
         }
         self.done += 1;
-        for (set, margins) in self.eval_sets.iter().zip(eval_margins) {
-            let rows = margins.len();
-            margins.copy_from_slice(self.learner.margins(set, rows, false)?);
+        for ((matrix, set), margins) in self.eval_sets.iter().zip(self.setup.eval_sets).zip(eval_margins) {
+            *margins = EvalMargins::Host(self.learner.margins(matrix, set.labels().len(), false)?.to_vec());
         }
-        let calibration = |margins: &[f32]| Some(self.setup.calibration(margins, data.training_weights()));
+        let (weights, threads) = (data.training_weights(), self.setup.params.threads());
+        let calibration =
+            |margins: &[f32]| Some(self.setup.calibration(&MarginSummary::new(loss, margins, weights, threads)));
         Ok(match &self.place {
             _ if !self.setup.calibrates(round) => None,
             Place::Host { grad, .. } => calibration(self.learner.margins(&self.training, grad.len(), false)?),

@@ -62,6 +62,8 @@ template <class T> T shuffle(T own, unsigned source) {
 
 template <class T> T __shfl_xor_sync(unsigned, T own, unsigned mask) { return shuffle(own, threadIdx.x ^ mask); }
 
+template <class T> T __shfl_sync(unsigned, T own, unsigned lane) { return shuffle(own, threadIdx.x / 32 * 32 + lane); }
+
 template <class T> T __shfl_up_sync(unsigned, T own, unsigned by) {
     return shuffle(own, threadIdx.x - (threadIdx.x % 32 >= by ? by : 0));
 }
@@ -91,7 +93,9 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
     return pick(0) | pick(1) | pick(2) | pick(3);
 }
 
-#include "common.cuh"
+#include "loss.cuh"
+#include "totals.cuh"
+#include "walk.cuh"
 
 using Entry = void (*)(const Args&, void* const* buffers);
 

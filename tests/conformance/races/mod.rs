@@ -53,15 +53,16 @@ fn no_kernel_has_a_data_race() {
     let recording = record(|| {
         grow_a_tree(&small_card(96 << 10), Sampling::GradientBased(0.95), 3);
         grow_a_tree(&small_card(64 << 10), Sampling::All, 1);
+        grow_a_tree(&small_card(64 << 10), Sampling::All, 0);
         let context = &small_card(96 << 10);
         crate::conformance::arrays::get_the_loss_in_place(context);
         let table = Table::mixed(36_000);
         let features = crate::conformance::arrays::Held::new(context, &table.cells, 0, [36_000, 9], [9, 1]);
-        let cuts = context.find_cuts(&features.1, None, &table.schema, 16, crate::Threads::ONE).unwrap();
-        let data = table.dataset(features.1).with_cuts(cuts).unwrap();
-        let params = crate::Params { n_estimators: 1, max_depth: 1, ..Default::default() };
-        let model = crate::Trainer::new(&params).backend(context.backend()).fit(&data).unwrap().model;
-        context.add_margins(model.forest().unwrap(), &features.1, &mut vec![0.0; 36_000]).unwrap();
+        let cuts = context.find_cuts(&features.1, None, None, &table.schema, 16, crate::Threads::ONE).unwrap();
+        let data = table.dataset(table.matrix()).with_cuts(cuts).unwrap();
+        let params =
+            crate::Params { n_estimators: 1, max_depth: 1, eval_metric: vec!["auc".into()], ..Default::default() };
+        crate::Trainer::new(&params).backend(context.backend()).eval_set("all", &data).fit(&data).unwrap();
     });
     let output = replay(&kernels(), recording);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

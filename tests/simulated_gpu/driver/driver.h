@@ -22,7 +22,10 @@ struct Settings {
 const Settings& settings();
 
 // What this process has asked of the card since a test last called `simulatedTakeCounts`.
-struct Counts { u64 launches, synchronizations, downloads, downloaded_bytes, uploaded_bytes, allocated_bytes; };
+// A graph is one of the `graph_launches`, and each of its kernels one of the `launches`.
+struct Counts {
+    u64 launches, graph_launches, synchronizations, downloads, downloaded_bytes, uploaded_bytes, allocated_bytes;
+};
 extern Counts counts;
 
 // Is thrown to fail the current call. Unless the message is empty, it goes to standard error.
@@ -51,6 +54,17 @@ extern Region allocations[ALLOCATION_SLOTS];
 
 // Where an address lies in relation to the allocations, in words.
 std::string describe_address(u64 address);
+
+// Checks a range, and gives the work that fills it.
+std::function<void()> filling(u64 to, u8 value, u64 bytes);
+
+// modules.cpp
+
+struct Function;
+struct Shape { u32 blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes; };
+
+// Checks a launch and copies its parameters, and gives the work that runs it.
+std::function<void()> launching(Function* function, Shape shape, void** parameters, void** extra);
 
 // grid.cpp
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "driver.h"
@@ -17,6 +18,12 @@ constexpr u64 MOST_GARBAGE_BYTES = 64 << 20;
 
 u64 used_bytes;
 u32 last_slot = FIRST_SLOT;
+std::vector<std::pair<const char*, const char*>> page_locked;
+
+bool is_page_locked(const void* address) {
+    auto holds = [&](auto range) { return range.first <= address && address < range.second; };
+    return std::any_of(page_locked.begin(), page_locked.end(), holds);
+}
 
 // Slots are taken in turn, so a freed address stays invalid for a long while.
 u32 free_slot() {
@@ -63,7 +70,18 @@ std::string describe_address(u64 address) {
     return words;
 }
 
+std::function<void()> filling(u64 to, u8 value, u64 bytes) {
+    return [=, to = later(to, bytes)] { fill(to(), value, bytes); };
+}
+
 extern "C" {
+
+Status cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+    return call(__func__, Needs::Context, [&] {
+        auto cells = static_cast<const char*>(*address = memset(aligned_alloc(4096, bytes), GARBAGE, bytes));
+        page_locked.push_back({cells, cells + bytes});
+    });
+}
 
 Status cuMemAlloc_v2(u64* address, size_t bytes) {
     return call(__func__, Needs::Context, [&] {
@@ -101,12 +119,13 @@ Status cuPointerGetAttribute(void* out, int attribute, u64 address) {
     });
 }
 
-// As on a card, pageable memory is staged before the call returns.
+// As on a card, pageable memory is staged before the call returns, and page-locked memory is read when the copy runs.
 Status cuMemcpyHtoDAsync_v2(u64 to, const void* from, size_t bytes, StreamHandle stream) {
     return call(__func__, Needs::Context, [&] {
+        counts.uploaded_bytes += bytes;
+        if (is_page_locked(from)) return enqueue(stream, [=, to = later(to, bytes)] { memcpy(to(), from, bytes); });
         std::string staged(static_cast<const char*>(from), bytes);
         enqueue(stream, [to = later(to, bytes), staged = std::move(staged), bytes] { memcpy(to(), &staged[0], bytes); });
-        counts.uploaded_bytes += bytes;
     });
 }
 
@@ -126,7 +145,7 @@ Status cuMemcpyDtoDAsync_v2(u64 to, u64 from, size_t bytes, StreamHandle stream)
 
 Status cuMemsetD8Async(u64 to, u8 value, size_t bytes, StreamHandle stream) {
     return call(__func__, Needs::Context, [&] {
-        enqueue(stream, [=, to = later(to, bytes)] { fill(to(), value, bytes); });
+        enqueue(stream, filling(to, value, bytes));
     });
 }
 

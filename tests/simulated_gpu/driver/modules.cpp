@@ -11,16 +11,16 @@
 
 #include "driver.h"
 
-namespace {
-
-constexpr u32 USUAL_SHARED_BYTES = 48 << 10;
-constexpr int MOST_DYNAMIC_SHARED_BYTES = 8;
-
 struct Function {
     const Kernel* kernel;
     u32 most_dynamic_shared_bytes;
     u64 launches = 0;
 };
+
+namespace {
+
+constexpr u32 USUAL_SHARED_BYTES = 48 << 10;
+constexpr int MOST_DYNAMIC_SHARED_BYTES = 8;
 
 struct Module { std::deque<Function> functions; };
 
@@ -42,6 +42,30 @@ std::string library_for(const std::string& ptx) {
 }
 
 }  // namespace
+
+std::function<void()> launching(Function* function, Shape shape, void** parameters, void** extra) {
+    auto [blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes] = shape;
+    const Kernel& kernel = *function->kernel;
+    if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || extra) {
+        fail(INVALID_VALUE, "only launches of one dimension, with a list of parameters, are simulated");
+    }
+    if (blocks == 0 || blocks > INT32_MAX || threads == 0 || threads > kernel.most_threads) {
+        fail(INVALID_VALUE, "%s cannot have %u blocks of %u threads", kernel.name, blocks, threads);
+    }
+    if (shared_bytes > function->most_dynamic_shared_bytes) {
+        fail(INVALID_VALUE, "%s has not opted in to %u bytes of shared memory", kernel.name, shared_bytes);
+    }
+    Launch launch = {&kernel, blocks, threads, kernel.static_shared_bytes + shared_bytes, {}};
+    for (u32 at = 0; at < kernel.parameter_count; at++) {
+        auto [offset, bytes] = kernel.parameters[at];
+        launch.parameters.resize(offset + bytes);
+        memcpy(&launch.parameters[offset], parameters[at], bytes);
+    }
+    return [launch, function]() mutable {
+        if (settings().recording && function->launches++ < 2) record(launch);
+        if (!settings().has_dead_kernels) run(launch);
+    };
+}
 
 extern "C" {
 
@@ -81,27 +105,8 @@ Status cuFuncSetAttribute(Function* function, int attribute, int value) {
 Status cuLaunchKernel(Function* function, u32 blocks, u32 grid_y, u32 grid_z, u32 threads, u32 block_y, u32 block_z,
                       u32 shared_bytes, StreamHandle stream, void** parameters, void** extra) {
     return call(__func__, Needs::Context, [&] {
-        const Kernel& kernel = *function->kernel;
-        if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || extra) {
-            fail(INVALID_VALUE, "only launches of one dimension, with a list of parameters, are simulated");
-        }
-        if (blocks == 0 || blocks > INT32_MAX || threads == 0 || threads > kernel.most_threads) {
-            fail(INVALID_VALUE, "%s cannot have %u blocks of %u threads", kernel.name, blocks, threads);
-        }
-        if (shared_bytes > function->most_dynamic_shared_bytes) {
-            fail(INVALID_VALUE, "%s has not opted in to %u bytes of shared memory", kernel.name, shared_bytes);
-        }
-        Launch launch = {&kernel, blocks, threads, kernel.static_shared_bytes + shared_bytes, {}};
-        for (u32 at = 0; at < kernel.parameter_count; at++) {
-            auto [offset, bytes] = kernel.parameters[at];
-            launch.parameters.resize(offset + bytes);
-            memcpy(&launch.parameters[offset], parameters[at], bytes);
-        }
-        bool is_recorded = settings().recording && function->launches++ < 2;
-        enqueue(stream, [launch, is_recorded]() mutable {
-            if (is_recorded) record(launch);
-            if (!settings().has_dead_kernels) run(launch);
-        });
+        Shape shape = {blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes};
+        enqueue(stream, launching(function, shape, parameters, extra));
         counts.launches++;
     });
 }

@@ -3,20 +3,24 @@
 //! Work goes to each device's primary context, which CuPy, PyTorch and XGBoost share, on the calling thread's own
 //! stream, which is XGBoost's too. The thread's current context is left as it was.
 
-use std::collections::HashMap;
-use std::ffi::{CString, c_void};
+mod commands;
+mod modules;
+mod staging;
+
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cudarc::driver::result::{self as api, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
+use self::commands::{Command, Graph};
 use super::context::{Array, Context};
-use super::driver::{CudaGpu, Gpu, Kernel, Launch, Limits};
+use super::driver::{Fill, Gpu, Launch, Limits};
 use super::process::Owner;
 use crate::data::{CudaArray, Element};
 use crate::error::ensure;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Threads};
 
 /// The handle of the per-thread stream, in the driver and in `__cuda_array_interface__`.
 pub(crate) const OWN_STREAM: u64 = 2;
@@ -50,6 +54,13 @@ fn devices() -> Result<&'static [Mutex<Option<Context<Cuda>>>]> {
 /// The number of devices; 0 without a driver.
 pub(super) fn count() -> usize {
     devices().map_or(0, <[_]>::len)
+}
+
+static IS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has already taken the time to start a device.
+pub(crate) fn is_started() -> bool {
+    IS_STARTED.load(Ordering::Relaxed)
 }
 
 /// Opens a device, once in a process.
@@ -94,7 +105,7 @@ impl Handle<sys::CUcontext> {
     }
 }
 
-pub(crate) struct Memory {
+pub struct Memory {
     pointer: sys::CUdeviceptr,
     /// None if the memory is another library's.
     owner: Option<Handle<sys::CUcontext>>,
@@ -110,13 +121,8 @@ impl Drop for Memory {
     }
 }
 
-#[derive(Default)]
-struct Loaded {
-    modules: HashMap<&'static str, Handle<sys::CUmodule>>,
-    functions: HashMap<&'static str, Handle<sys::CUfunction>>,
-}
-
-pub(crate) struct Cuda {
+/// One CUDA device.
+pub struct Cuda {
     ordinal: usize,
     description: String,
     limits: Limits,
@@ -124,7 +130,8 @@ pub(crate) struct Cuda {
     newest_toolkit: u64,
     device: sys::CUdevice,
     context: OnceLock<Handle<sys::CUcontext>>,
-    loaded: Mutex<Loaded>,
+    modules: modules::Modules,
+    staging: staging::Staging,
 }
 
 impl Cuda {
@@ -159,12 +166,19 @@ impl Cuda {
         Ok(Self {
             ordinal,
             description: format!("{name}, {processors} multiprocessors, compute capability {major}.{minor}"),
-            limits: Limits { buffer_bytes: usize::MAX, blocks, histogram_blocks, shared_bytes },
+            limits: Limits {
+                buffer_bytes: usize::MAX,
+                blocks,
+                table_blocks: 4 * processors,
+                histogram_blocks,
+                shared_bytes,
+            },
             // CUDA 13 dropped the cards before 7.5.
             newest_toolkit: if (major, minor) < (7, 5) { 12 } else { version as u64 / 1000 },
             device,
             context: OnceLock::new(),
-            loaded: Mutex::default(),
+            modules: Default::default(),
+            staging: Default::default(),
         })
     }
 
@@ -174,7 +188,10 @@ impl Cuda {
         devices()?;
         let whole = Self::new(0)?;
         let shared_bytes = shared_bytes.min(whole.limits.shared_bytes);
-        Ok(Self { limits: Limits { blocks, histogram_blocks: blocks, shared_bytes, ..whole.limits }, ..whole })
+        Ok(Self {
+            limits: Limits { blocks, table_blocks: blocks, histogram_blocks: blocks, shared_bytes, ..whole.limits },
+            ..whole
+        })
     }
 
     /// A context takes time and device memory, so a device that is only listed gets none.
@@ -185,31 +202,45 @@ impl Cuda {
         }
         // SAFETY: the driver handed out the device. Two threads that meet here get the same context.
         let context = unsafe { api::primary_ctx::retain(self.device) }.map_err(failed)?;
+        IS_STARTED.store(true, Ordering::Relaxed);
         Ok(*self.context.get_or_init(|| Handle(context)))
     }
 
-    /// Has the driver compile the kernel's stage on first use. The context is current.
-    fn function(&self, kernel: &Kernel, shared_bytes: u32) -> Result<sys::CUfunction, DriverError> {
-        let text = |text: &str| CString::new(text).map_err(|_| DriverError(sys::CUresult::CUDA_ERROR_INVALID_PTX));
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(function) = loaded.functions.get(kernel.name) {
-            return Ok(function.0);
+    fn submit(&self, command: Command, graph: Option<&mut Graph>) -> Result<()> {
+        let Some(graph) = graph else {
+            // SAFETY: those who clear and launch vouch for the memory, which is freed only after a wait.
+            return self.context()?.enter(|| unsafe { command.start(&self.modules) });
+        };
+        graph.push(command);
+        Ok(())
+    }
+
+    /// A view of memory that stays its owner's.
+    ///
+    /// # Safety
+    /// `pointer` must address memory of this device for as long as the view is in use.
+    pub(super) unsafe fn borrow(&self, pointer: u64) -> Memory {
+        Memory { pointer, owner: None }
+    }
+
+    /// Makes this thread's later work wait for what `stream` holds now.
+    ///
+    /// # Safety
+    /// `stream` must be a stream of this device.
+    pub(super) unsafe fn follow(&self, stream: u64) -> Result<()> {
+        if stream == OWN_STREAM {
+            return Ok(());
         }
-        if !loaded.modules.contains_key(kernel.stage.name) {
-            let ptx = text(kernel.stage.ptx)?;
-            // SAFETY: the image is PTX that ends in a NUL.
-            let module = unsafe { api::module::load_data(ptx.as_ptr().cast()) }?;
-            loaded.modules.insert(kernel.stage.name, Handle(module));
-        }
-        // SAFETY: modules are never unloaded.
-        let function = unsafe { api::module::get_function(loaded.modules[kernel.stage.name].0, text(kernel.name)?) }?;
-        if shared_bytes > 0 {
-            let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the function is loaded. Without this, a block gets at most 48 KiB.
-            unsafe { api::function::set_function_attribute(function, attribute, shared_bytes as i32) }?;
-        }
-        loaded.functions.insert(kernel.name, Handle(function));
-        Ok(function)
+        self.context()?.enter(|| {
+            let event = api::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+            let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+            // SAFETY: the caller vouches for the stream, and the driver keeps a destroyed event until it has happened.
+            unsafe {
+                let ordered = api::event::record(event, stream as sys::CUstream)
+                    .and_then(|()| api::stream::wait_event(STREAM, event, flags));
+                ordered.and(api::event::destroy(event))
+            }
+        })
     }
 }
 
@@ -219,11 +250,23 @@ impl Context<Cuda> {
         major <= self.gpu().newest_toolkit
     }
 
+    /// The memory that nothing has taken.
+    pub(crate) fn free_bytes(&self) -> Result<usize> {
+        self.gpu().context()?.enter(|| api::mem_get_info().map(|(free, _)| free))
+    }
+
     /// Makes this the calling thread's device for good, for other libraries too.
     pub(crate) fn make_current(&self) -> Result<()> {
         let context = self.gpu().context()?;
         // SAFETY: the context is retained for the life of the process.
         unsafe { api::ctx::set_current(context.0) }.map_err(failed)
+    }
+}
+
+impl<T> Array<Cuda, T> {
+    /// Where it starts in CUDA memory.
+    pub fn address(&self) -> u64 {
+        self.buffer.pointer
     }
 }
 
@@ -242,6 +285,7 @@ fn finish_stream() -> Result<(), DriverError> {
 
 impl Gpu for Cuda {
     type Buffer = Memory;
+    type Graph = Graph;
 
     fn device(&self) -> Device {
         Device::Cuda(self.ordinal)
@@ -264,13 +308,21 @@ impl Gpu for Cuda {
         let pointer =
             pointer.ok_or_else(|| Error::OutOfMemory { place: self.device().to_string(), bytes: bytes as u64 })?;
         let memory = Memory { pointer, owner: Some(self.context()?) };
-        self.clear(&memory, 0..bytes).map(|()| memory)
+        self.clear(&memory, 0..bytes, None).map(|()| memory)
     }
 
     fn upload(&self, to: &Memory, offset: usize, from: &[u8]) -> Result<()> {
         // SAFETY: `Context` checks the range, and `from` outlives the wait, which matters if it is page-locked.
         self.context()?
             .enter(|| unsafe { api::memcpy_htod_async(to.pointer + offset as u64, from, STREAM) }.and(finish_stream()))
+    }
+
+    fn upload_parts(&self, to: &Memory, range: Range<usize>, threads: Threads, fill: Fill) -> Result<()> {
+        // The other threads' streams do not wait for this one's.
+        let context = self.context()?;
+        context.enter(finish_stream)?;
+        // SAFETY: `Context` checks the range.
+        unsafe { self.staging.upload(context, to.pointer + range.start as u64, range.len(), threads, fill) }
     }
 
     fn download(&self, from: &Memory, offset: usize, to: &mut [u8]) -> Result<()> {
@@ -284,52 +336,22 @@ impl Gpu for Cuda {
         self.context()?.enter(|| unsafe { api::memcpy_dtod_async(to.pointer, from.pointer, bytes, STREAM) })
     }
 
-    fn clear(&self, buffer: &Memory, range: Range<usize>) -> Result<()> {
-        // SAFETY: as in `copy`.
-        self.context()?
-            .enter(|| unsafe { api::memset_d8_async(buffer.pointer + range.start as u64, 0, range.len(), STREAM) })
+    fn clear(&self, buffer: &Memory, range: Range<usize>, graph: Option<&mut Graph>) -> Result<()> {
+        self.submit(Command::Clear { pointer: buffer.pointer + range.start as u64, words: range.len() / 4 }, graph)
     }
 
-    unsafe fn launch(&self, Launch { kernel, blocks, shared_bytes, args, buffers }: Launch<Memory>) -> Result<()> {
-        let pointers: Vec<sys::CUdeviceptr> =
-            buffers.iter().map(|buffer| buffer.map_or(0, |buffer| buffer.pointer)).collect();
-        let mut parameters = vec![std::ptr::from_ref(args).cast_mut().cast::<c_void>()];
-        parameters.extend(pointers.iter().map(|pointer| std::ptr::from_ref(pointer).cast_mut().cast::<c_void>()));
-        self.context()?.enter(|| {
-            let (function, grid, block) =
-                (self.function(kernel, shared_bytes)?, (blocks, 1, 1), (kernel.threads, 1, 1));
-            // SAFETY: the kernel takes `Args` and a pointer for each slot, which the driver copies before it returns.
-            unsafe { api::launch_kernel(function, grid, block, shared_bytes, STREAM, &mut parameters) }
-        })
+    unsafe fn launch(&self, launch: Launch<Memory>, graph: Option<&mut Graph>) -> Result<()> {
+        let Launch { kernel, blocks, shared_bytes, args, buffers } = launch;
+        let pointers = std::array::from_fn(|at| buffers.get(at).copied().flatten().map_or(0, |buffer| buffer.pointer));
+        self.submit(Command::Launch { kernel, blocks, shared_bytes, args: *args, pointers }, graph)
+    }
+
+    unsafe fn run(&self, graph: &mut Graph) -> Result<()> {
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { graph.run(self.context()?, &self.modules) }
     }
 
     fn wait(&self) -> Result<()> {
         self.context()?.enter(api::ctx::synchronize)
-    }
-}
-
-impl CudaGpu for Cuda {
-    fn address(buffer: &Memory) -> u64 {
-        buffer.pointer
-    }
-
-    unsafe fn borrow(&self, pointer: u64) -> Memory {
-        Memory { pointer, owner: None }
-    }
-
-    unsafe fn follow(&self, stream: u64) -> Result<()> {
-        if stream == OWN_STREAM {
-            return Ok(());
-        }
-        self.context()?.enter(|| {
-            let event = api::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
-            let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-            // SAFETY: the caller vouches for the stream, and the driver keeps a destroyed event until it has happened.
-            unsafe {
-                let ordered = api::event::record(event, stream as sys::CUstream)
-                    .and_then(|()| api::stream::wait_event(STREAM, event, flags));
-                ordered.and(api::event::destroy(event))
-            }
-        })
     }
 }
