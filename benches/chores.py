@@ -73,8 +73,9 @@ def commands(folder: Path, work: Workload, command: Path) -> None:
 
         return [partial(of, peer) for peer in PEERS]
 
-    show(f"{shape}: train", partial(run, command, "train", file, "--model", model), *theirs("train"))
-    show(f"{shape}: cv", partial(run, command, "cv", file), *theirs("cv", nfold=5))
+    same_work = ["--n-estimators", str(work.rounds), "--threshold", "0.5"]
+    show(f"{shape}: train", partial(run, command, "train", file, "--model", model, *same_work), *theirs("train"))
+    show(f"{shape}: cv", partial(run, command, "cv", file, *same_work[:2]), *theirs("cv", nfold=5))
 
 
 def main() -> None:

@@ -94,7 +94,9 @@ def measure(name: str, work: Workload, device: str, from_cupy: bool) -> dict[str
     }
 
 
-def run(work: Workload, names: list[str], device: str, from_cupy: bool) -> Iterator[tuple[str, dict[str, float]]]:
+def run(
+    work: Workload, names: list[str], device: str, from_cupy: bool = False
+) -> Iterator[tuple[str, dict[str, float]]]:
     SETS["training"] = generate(work, 0)
     SETS["test"] = generate(dataclasses.replace(work, rows=min(work.rows, 1_000_000)), 1)
     for name in names:

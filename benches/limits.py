@@ -39,7 +39,7 @@ def past_32_bits() -> None:
 
 
 def fit(x: object, rows: int, **params: int) -> None:
-    FocalBoostClassifier(device="cpu").set_params(**params).fit(x, np.arange(rows) % 2)
+    FocalBoostClassifier(n_estimators=100, device="cpu").set_params(**params).fit(x, np.arange(rows) % 2)
 
 
 def refusal(name: str, call: Callable[[], None]) -> None:

@@ -31,7 +31,7 @@ def seconds(call: Callable[[], Any], number: int = 1, repeat: int = 1) -> float:
 
 def beside_rust(model: fb.FocalBoostClassifier, command: str) -> None:
     calls: dict[str, tuple[Callable[[], Any], int]] = {
-        "fit": (partial(fb.FocalBoostClassifier().fit, X, Y), 4),
+        "fit": (partial(fb.FocalBoostClassifier(n_estimators=100).fit, X, Y), 4),
         "margins": (partial(model.decision_function, X), 15),
         "probabilities": (partial(model.predict_proba, X), 15),
         "gradients": (partial(fb.Loss().gradients, model.decision_function(X), Y), 100),
@@ -63,7 +63,7 @@ def one_row_of_many_categories(count: int = 100_000) -> None:
     codes = np.random.default_rng(0).permutation(3 * count) % count
     names = [f"shop {code}" for code in range(count)]
     x = pd.DataFrame({"shop": pd.Categorical.from_codes(codes, names), "amount": X[: len(codes), 0]})
-    model = fb.FocalBoostClassifier().fit(x, Y[: len(codes)])
+    model = fb.FocalBoostClassifier(n_estimators=100).fit(x, Y[: len(codes)])
     plain = x[:1].astype({"shop": str})
     rows = {
         "pandas, categorical": x[:1],
@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rust", default="cargo bench --quiet --bench overhead --", help="the command for overhead.rs")
     args = parser.parse_args()
-    model = fb.FocalBoostClassifier().fit(X, Y)
+    model = fb.FocalBoostClassifier(n_estimators=100).fit(X, Y)
     beside_rust(model, args.rust)
     one_row(model)
     one_row_of_many_categories()

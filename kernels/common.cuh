@@ -44,13 +44,18 @@ struct Shard { u32 index, count, first_row, rows, pitch, columns, all_rows, list
 struct Level { u32 depth, first_node, width, walk; };
 struct Batch { u32 first, nodes, first_slot, first_start, flags, parent_offset, shared_bytes, spare; };
 struct Draw { u32 method, seed; float rate; u32 probes; };
+struct NodeCounts { u32 of_tree, of_level, of_node, extra_trees; };
 struct Line { float slope, intercept, scale[2], threshold; u32 count, spare, last_spare; };
 struct Table { u64 row_stride, column_stride; u32 is_f64, items, slot_bits; float base_margin; };
-struct Args { LossArgs loss; Rules rules; Shard shard; Level level; Batch batch; Draw draw; Line line; Table table; };
+struct Args {
+    LossArgs loss; Rules rules; Shard shard; Level level; Batch batch; Draw draw; NodeCounts limits; Line line;
+    Table table;
+};
 
 struct alignas(16) Sums { i64 grad, hess; };
 struct Tally { u32 largest[2], sample_largest[2]; float certain; u32 opened[35]; };
-struct alignas(16) Node { u32 left, column, test; float number; Sums sums; float scale[2]; u32 parent, spare; };
+struct alignas(16) Node { u32 left, column, test; float number; Sums sums; float scale[2]; u32 parent, key; };
+struct Coding { u32 flags, rank; };
 struct Candidate { Sums left; float gain; u32 test, spare[2]; };
 struct Subtraction { u32 sibling, parent, child; };
 struct Lookup { u32 feature, first, count, flags; };
@@ -66,6 +71,14 @@ __device__ inline void atomic_add(i64* sum, i64 value) {
 __device__ inline void atomic_add(Sums* sums, Sums more) {
     atomic_add(&sums->grad, more.grad);
     atomic_add(&sums->hess, more.hess);
+}
+
+// `random::hash`.
+__device__ inline u32 hash(u32 seed, u32 index) {
+    u32 x = index * 0x9E3779B9 + seed;
+    x = (x ^ (x >> 16)) * 0x7FEB352D;
+    x = (x ^ (x >> 15)) * 0x846CA68B;
+    return x ^ (x >> 16);
 }
 
 // There are at most 4e9 rows, so a row number plus one stride still fits 32 bits.

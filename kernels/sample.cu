@@ -4,14 +4,6 @@
 constexpr float DRAW_STEP = 1.f / 16777216, F32_MIN_POSITIVE = 1.17549435e-38f;
 constexpr u32 ITEMS = 8;
 
-// `random::hash`.
-__device__ inline u32 hash(u32 seed, u32 index) {
-    u32 x = index * 0x9E3779B9 + seed;
-    x = (x ^ (x >> 16)) * 0x7FEB352D;
-    x = (x ^ (x >> 15)) * 0x846CA68B;
-    return x ^ (x >> 16);
-}
-
 // Gathers the scores of those rows of `sampling::probes` that are in this shard.
 KERNEL(THREADS) probe_scores(Args args, const float2* reals, float* scores) {
     u64 rows = args.shard.all_rows;

@@ -45,14 +45,35 @@ __device__ inline u32 open_nodes(const Args& args, const Tally* tally) {
     return min(args.batch.nodes, opened - min(opened, args.batch.first));
 }
 
+// `random::shuffled`.
+__device__ inline u32 shuffled(u32 seed, u32 index, u32 count) {
+    u32 bits = 32 - __clz(count | 2);
+    do {
+        for (u32 round = 0; round < 3; round++) {
+            index = (index * (hash(seed, round) | 1) + (hash(seed, round) >> 11)) & NONE >> (32 - bits);
+            index ^= index >> bits / 2;
+        }
+    } while (index >= count);
+    return (index + hash(seed, 3) % count) % count;
+}
+
+// `NodeLimits::allows`, for a column that the tree may use.
+__device__ inline bool allows(const Args& args, u32 root_key, u32 key, u32 rank) {
+    auto [of_tree, of_level, of_node, extra_trees] = args.limits;
+    if (of_level < of_tree) rank = shuffled(hash(root_key, 3 + args.level.depth), rank, of_tree);
+    return rank < of_level && (of_node == of_level || shuffled(key, rank, of_level) < of_node);
+}
+
 // Every row is in some bin of each column, so a column's bins add up to the node's total.
-KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, const u32* __restrict__ codings,
-                            Sums* __restrict__ totals, const Tally* __restrict__ tally,
-                            Candidate* __restrict__ candidates) {
+KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, const Coding* __restrict__ codings,
+                            const Node* __restrict__ nodes, Sums* __restrict__ totals,
+                            const Tally* __restrict__ tally, Candidate* __restrict__ candidates) {
     const u32 columns = args.shard.columns, lane = threadIdx.x, items = open_nodes(args, tally) * columns;
     float2 unit = unit_of(split_scale(args.draw, tally));
     for (u32 item = blockIdx.x; item < items; item += gridDim.x) {
-        u32 coding = codings[item % columns], count = coding & 255;
+        auto [coding, rank] = codings[item % columns];
+        u32 key = nodes[args.level.first_node + args.batch.first + item / columns].key;
+        u32 first = 0, count = (coding & 255) != 0 && allows(args, nodes[0].key, key, rank) ? coding & 255 : 0;
         bool sums_the_root = args.level.depth == 0 && item == 0;
         if (count == 0 && !sums_the_root) {
             if (lane == 0) candidates[item].gain = 0;
@@ -60,7 +81,21 @@ KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, cons
         }
         const Sums* bins = histograms + (u64(args.batch.first_slot) * columns + item) * BINS;
         Sums missing = coding & HAS_MISSING ? bins[MISSING_BIN] : Sums{0, 0}, own = {0, 0};
-        for (u32 at = 0; at < LANE_BINS; at++) own = own + bins[lane * LANE_BINS + at];
+        // The greatest of 1 + bin, and of its complement, over the bins of values that have rows.
+        u32 after_last = 0, before_first = 0;
+        for (u32 at = 0; at < LANE_BINS; at++) {
+            u32 bin = lane * LANE_BINS + at;
+            own = own + bins[bin];
+            if (bins[bin].hess == 0 || (coding & HAS_MISSING && bin == MISSING_BIN)) continue;
+            after_last = bin + 1, before_first = max(before_first, ~bin);
+        }
+        // `NodeLimits::offered`.
+        if (args.limits.extra_trees && !(coding & CATEGORICAL)) {
+            u32 start = ~u32(warp_max(before_first));
+            u32 end = min(u32(warp_max(after_last)) - 1 + (missing.hess != 0), count);
+            first = start + u32(u64(hash(~key, item % columns)) * (end - start) >> 32);
+            count = start < end ? first + 1 : 0;
+        }
         Sums through = own;
         for (u32 step = 1; step < WARP; step *= 2) {
             Sums lower = {__shfl_up_sync(ALL_LANES, through.grad, step), __shfl_up_sync(ALL_LANES, through.hess, step)};
@@ -77,7 +112,7 @@ KERNEL(WARP) search_columns(Args args, const Sums* __restrict__ histograms, cons
         for (u32 bin = lane * LANE_BINS; bin < min(count, (lane + 1) * LANE_BINS); bin++) {
             below = below + bins[bin];
             #pragma unroll 1
-            for (u32 side = 0; side < sides; side++) {
+            for (u32 side = 0; side < sides && bin >= first; side++) {
                 bool categorical = coding & CATEGORICAL;
                 Sums moved = side ? missing : Sums{0, 0};
                 Sums left = categorical ? total - bins[bin] - moved : below + moved;
@@ -114,6 +149,7 @@ KERNEL(WARP) choose_splits(Args args, const Candidate* candidates, Node* nodes, 
         for (u32 side = 0; side < 2; side++) {
             nodes[left + side].left = 0;
             nodes[left + side].parent = node;
+            nodes[left + side].key = hash(nodes[node].key, 1 + side);
             totals[left + side] = side ? totals[node] - best.left : best.left;
         }
     }

@@ -33,15 +33,19 @@ struct Batch {
     flags: u32, parent_offset: u32, shared_bytes: u32, spare: u32,
 }
 struct Draw { method: u32, seed: u32, rate: f32, probes: u32 }
+struct NodeCounts { of_tree: u32, of_level: u32, of_node: u32, extra_trees: u32 }
 struct Line { slope: f32, intercept: f32, scale: vec2<f32>, threshold: f32, count: u32, spare: u32, last_spare: u32 }
-struct Args { loss: LossArgs, rules: Rules, shard: Shard, level: Level, batch: Batch, draw: Draw, line: Line }
+struct Args {
+    loss: LossArgs, rules: Rules, shard: Shard, level: Level, batch: Batch, draw: Draw, limits: NodeCounts, line: Line,
+}
 
 // The low and high words of the gradient's sum, then of the hessian's.
 alias Sums = vec4<u32>;
 struct Tally {
     largest: array<atomic<u32>, 2>, sample_largest: array<atomic<u32>, 2>, certain: f32, opened: array<atomic<u32>, 35>,
 }
-struct Node { left: u32, column: u32, test: u32, number: f32, sums: Sums, scale: vec2<f32>, parent: u32, spare: u32 }
+struct Node { left: u32, column: u32, test: u32, number: f32, sums: Sums, scale: vec2<f32>, parent: u32, key: u32 }
+struct Coding { flags: u32, rank: u32 }
 struct Candidate { left: Sums, gain: f32, test: u32, spare: vec2<u32> }
 struct Subtraction { sibling: u32, parent: u32, child: u32 }
 
@@ -61,7 +65,7 @@ struct Subtraction { sibling: u32, parent: u32, child: u32 }
 @group(0) @binding(11) var<storage, read_write> extent_atomic: array<atomic<u32>, 2>;
 @group(0) @binding(12) var<storage, read_write> tiles: array<vec4<u32>>;
 @group(0) @binding(13) var<storage, read_write> by_column: array<u32>;
-@group(0) @binding(14) var<storage, read_write> codings: array<u32>;
+@group(0) @binding(14) var<storage, read_write> codings: array<Coding>;
 @group(0) @binding(15) var<storage, read_write> node_of: array<u32>;
 @group(0) @binding(16) var<storage, read_write> counts: array<atomic<u32>>;
 @group(0) @binding(17) var<storage, read_write> starts: array<u32>;
@@ -96,6 +100,14 @@ var<workgroup> agreed: u32;
 fn same_for_all(thread: u32, value: u32) -> u32 {
     if thread == 0u { agreed = value; }
     return workgroupUniformLoad(&agreed);
+}
+
+// `random::hash`.
+fn hash(seed: u32, index: u32) -> u32 {
+    var x = index * 0x9E3779B9u + seed;
+    x = (x ^ (x >> 16u)) * 0x7FEB352Du;
+    x = (x ^ (x >> 15u)) * 0x846CA68Bu;
+    return x ^ (x >> 16u);
 }
 
 fn thread_index(place: Place) -> u32 { return place.block.x * THREADS + place.thread; }

@@ -4,14 +4,6 @@ const DRAW_STEP = 0x1p-24f;
 const F32_MIN_POSITIVE = 0x1p-126f;
 const ITEMS = 8u;
 
-// `random::hash`.
-fn hash(seed: u32, index: u32) -> u32 {
-    var x = index * 0x9E3779B9u + seed;
-    x = (x ^ (x >> 16u)) * 0x7FEB352Du;
-    x = (x ^ (x >> 15u)) * 0x846CA68Bu;
-    return x ^ (x >> 16u);
-}
-
 // `at * all_rows / probes`, in two parts that fit 32 bits.
 fn stretch_start(at: u32) -> u32 {
     let probes = args.draw.probes;

@@ -77,6 +77,41 @@ fn open_nodes() -> u32 {
     return min(args.batch.nodes, opened - min(opened, args.batch.first));
 }
 
+// `random::shuffled`.
+fn shuffled(seed: u32, index: u32, count: u32) -> u32 {
+    let bits = firstLeadingBit(count | 2u) + 1u;
+    var place = index;
+    loop {
+        for (var turn = 0u; turn < 3u; turn++) {
+            place = (place * (hash(seed, turn) | 1u) + (hash(seed, turn) >> 11u)) & (NONE >> (32u - bits));
+            place ^= place >> (bits / 2u);
+        }
+        if place < count { break; }
+    }
+    return (place + hash(seed, 3u) % count) % count;
+}
+
+// `NodeLimits::allows`, for a column that the tree may use.
+fn allows(key: u32, in_tree: u32) -> bool {
+    let limits = args.limits;
+    var rank = in_tree;
+    if limits.of_level < limits.of_tree { rank = shuffled(hash(nodes[0].key, 3u + args.level.depth), rank, limits.of_tree); }
+    if rank < limits.of_level && limits.of_node < limits.of_level { rank = shuffled(key, rank, limits.of_level); }
+    return rank < limits.of_node;
+}
+
+// The greatest of each part over the lanes.
+fn greatest_of_lanes(lane: u32, own: Sums) -> Sums {
+    var most = own;
+    for (var step = LANES / 2u; step > 0u; step /= 2u) {
+        running[lane] = most;
+        workgroupBarrier();
+        most = max(most, running[lane ^ step]);
+        workgroupBarrier();
+    }
+    return most;
+}
+
 // Every row is in some bin of each column, so a column's bins add up to the node's total.
 @compute @workgroup_size(LANES)
 fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
@@ -84,12 +119,32 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
     let unit = unit_of(split_scale());
     let items = same_for_all(lane, open_nodes()) * columns;
     for (var item = grid.block.x; item < items; item += grid.blocks.x) {
-        let coding = codings[item % columns];
+        let coding = codings[item % columns].flags;
+        let key = nodes[args.level.first_node + args.batch.first + item / columns].key;
+        var offered = vec2(0u);
+        if (coding & 255u) != 0u && allows(key, codings[item % columns].rank) { offered.y = coding & 255u; }
         let categorical = (coding & CATEGORICAL) != 0u;
         let bins = (args.batch.first_slot * columns + item) * BINS;
         let missing = select(Sums(), histograms[bins + MISSING_BIN], (coding & HAS_MISSING) != 0u);
         var own = Sums();
-        for (var at = 0u; at < LANE_BINS; at++) { own = plus(own, histograms[bins + lane * LANE_BINS + at]); }
+        // The greatest of 1 + bin, and of its complement, over the bins of values that have rows.
+        var ends = vec4(0u);
+        for (var bin = lane * LANE_BINS; bin < (lane + 1u) * LANE_BINS; bin++) {
+            let sums = histograms[bins + bin];
+            own = plus(own, sums);
+            let is_missing = (coding & HAS_MISSING) != 0u && bin == MISSING_BIN;
+            if any(sums.zw != vec2(0u)) && !is_missing { ends = max(ends, vec4(bin + 1u, ~bin, 0u, 0u)); }
+        }
+        // `NodeLimits::offered`.
+        if args.limits.extra_trees != 0u {
+            ends = greatest_of_lanes(lane, ends);
+            let start = ~ends.y;
+            let end = min(ends.x - 1u + u32(any(missing.zw != vec2(0u))), offered.y);
+            // The high word of a product whose second factor is at most 255.
+            let draw = hash(~key, item % columns);
+            let bin = start + (((draw >> 16u) * (end - start) + (((draw & 0xffffu) * (end - start)) >> 16u)) >> 16u);
+            if !categorical { offered = select(vec2(0u), vec2(bin, bin + 1u), start < end); }
+        }
         var below = sum_of_lower_lanes(lane, own);
         if lane == LANES - 1u { running[0] = plus(below, own); }
         let total = workgroupUniformLoad(&running[0]);
@@ -100,9 +155,9 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
         var best = Candidate();
         // Without a candidate, lane 0 wins and reports no gain.
         var most = RankedGain(0.0, lane);
-        for (var bin = lane * LANE_BINS; bin < min(coding & 255u, (lane + 1u) * LANE_BINS); bin++) {
+        for (var bin = lane * LANE_BINS; bin < min(offered.y, (lane + 1u) * LANE_BINS); bin++) {
             below = plus(below, histograms[bins + bin]);
-            for (var side = 0u; side < sides; side++) {
+            for (var side = 0u; side < sides && bin >= offered.x; side++) {
                 let moved = select(Sums(), missing, side == 1u);
                 let left = select(plus(below, moved), minus(total, plus(histograms[bins + bin], moved)), categorical);
                 let rank = select(select(bin, 2u * BINS - bin, side == 1u), 2u * bin + side, categorical);
@@ -121,6 +176,7 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
 fn open_child(child: u32, parent: u32, total: Sums) {
     nodes[child].left = 0u;
     nodes[child].parent = parent;
+    nodes[child].key = hash(nodes[parent].key, 1u + child - nodes[parent].left);
     totals[child] = total;
 }
 

@@ -42,12 +42,13 @@ pub mod validation;
 
 pub use backend::{Backend, Device};
 pub use data::{BinTiles, Dataset, Features, Label, Matrix, Schema};
-pub use engines::{train, xgboost};
+pub use engines::xgboost;
 pub use error::{Error, Result};
 pub use loss::{Hessian, Loss, LossRows};
 pub use model::Model;
 pub use threads::Threads;
 pub use train::{CalibrationMethod, Engine, Fit, Params, SamplingMethod, Trainer};
+pub use validation::train;
 
 /// Runs the manual's Rust examples.
 #[cfg(doctest)]

@@ -32,6 +32,22 @@ pub(crate) fn permutation(seed: u32, count: usize) -> Vec<u32> {
     order
 }
 
+/// Where item `index` of `count` goes in the random order `seed`, in constant time.
+pub(crate) fn shuffled(seed: u32, index: u32, count: u32) -> u32 {
+    let bits = (count | 2).ilog2() + 1;
+    let mask = u32::MAX >> (32 - bits);
+    // Every step can be undone, so this is an order of a power of two. It is followed until it is back in range.
+    let step = |x: u32, round: u32| {
+        let x = x.wrapping_mul(hash(seed, round) | 1).wrapping_add(hash(seed, round) >> 11) & mask;
+        x ^ (x >> (bits / 2))
+    };
+    let mut place = (0..3).fold(index, step);
+    while place >= count {
+        place = (0..3).fold(place, step);
+    }
+    (place + hash(seed, 3) % count) % count
+}
+
 /// `wanted` ascending positions in `0..count` (all, if there are fewer): one at random from each equal stretch, so
 /// that neither sorted nor periodic data misleads.
 pub(crate) fn spread(seed: u32, count: usize, wanted: usize) -> impl ExactSizeIterator<Item = usize> {

@@ -18,25 +18,35 @@ from sklearn.utils import Tags
 from focalboost import _core, _cuda, _labels
 from focalboost._arrays import optional_floats
 from focalboost._features import Chosen, Columns
+from focalboost._held_out import HeldOut, group_codes, time_order
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
 from focalboost._params import also_on_the_class, core_params, own_params, stored_params
 
 MARGINS, PROBABILITIES, CLASSES = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Classes
+_NONE_HELD_OUT = (
+    'no row was held out. A fit holds some out if n_estimators is "auto" or threshold is a goal, and the rarer class '
+    "has two rows or more. Neither a model file nor a pickle keeps them"
+)
 
 
 class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     """Gradient-boosted trees on focal or class-weighted loss, for two classes.
 
-    Parameters that are not listed here have XGBoost's names and meanings.
+    Parameters that are not listed here have XGBoost's names and meanings. Those that are None are chosen by the
+    automatic fit, and with a number of rounds take their usual values.
 
     Parameters
     ----------
+    n_estimators : "auto" chooses the rounds and the unset parameters on held-out rows, and calibrates by those. A
+        number trains that many rounds on all the rows.
     focal_gamma : How strongly well-classified rows are discounted; 0 is plain cross-entropy.
     imbalance_alpha : The weight of the positive class. `scale_pos_weight` multiplies it. It shapes the trees and lowers
         the default threshold; the probabilities stay true rates.
     pos_label : The positive class. By default it is 1 or True among 0/1, -1/1 and booleans, and otherwise the rarer.
     calibration : "auto" makes the margins log-odds of the true rate; "none" leaves them as the loss left them.
+    extra_trees : Whether each numeric feature offers a node only one threshold, drawn at random.
+    max_cat_to_onehot : A feature with this many categories or more is split by groups, and not one against the rest.
     early_stopping_rounds : Stop after this many rounds without progress in the last metric on the last evaluation set.
     eval_metric : Names, functions or `Metric`s to compute on `eval_set`; by default the training loss, and when a
         fit with a class weight stops early, average precision too.
@@ -46,7 +56,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     hessian : "safe" or "exact"; see `Loss`.
     base_score : The sigmoid of the starting margin. By default the start is the constant margin of least loss.
     threshold : The probability from which `predict` gives the positive class. By default it is
-        1 / (1 + the weight of that class), which is one half without a weight.
+        1 / (1 + the weight of that class), which is one half without a weight. "f1", "mcc", "cost:RATIO" or
+        "precision:LEAST" chooses it on held-out rows.
     categorical_features : Names or positions of columns to read as categories, even if they look like identifiers.
     numeric_features : The same for columns to read as numbers, even if they look like codes, row numbers or dates.
     decimal : "." or ",": the decimal mark of numbers that are text, where they do not show it.
@@ -57,6 +68,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : The two classes, sorted. The columns of `predict_proba` and the sign of `decision_function` follow them.
     pos_label_, threshold_ : The positive class, and the probability of it from which `predict` gives it.
+    oof_probability_ : Each training row's probability of `pos_label_` from trees that did not see it, or NaN if it was
+        not held out. The automatic fit gives it, and so does a goal for `threshold`.
+    n_trees_ : The number of trees.
     device_ : The device that trained the model.
     evals_result_ : For each evaluation set, each metric's value after each round.
     best_iteration_, best_score_ : Under early stopping, the round that the model ends at, from 0, and its metric.
@@ -70,25 +84,35 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     categorical_features: Chosen = None
     numeric_features: Chosen = None
     decimal: str | None = None
+    colsample_bylevel = 1.0
+    colsample_bynode: float | None = None
+    extra_trees: bool | None = None
+    max_cat_to_onehot: int | None = None
     _positive_first = False
+    _held_out: HeldOut | None = None
+    _goal: tuple[str, float] | None = None
 
     def __init__(
         self,
         focal_gamma: float = 2.0,
         imbalance_alpha: float = 1.0,
         *,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        min_child_weight: float = 1.0,
-        reg_lambda: float = 1.0,
+        n_estimators: int | Literal["auto"] = "auto",
+        learning_rate: float | None = None,
+        max_depth: int | None = None,
+        min_child_weight: float | None = None,
+        reg_lambda: float | None = None,
         reg_alpha: float = 0.0,
         gamma: float = 0.0,
         max_delta_step: float = 0.0,
-        max_bin: int = 256,
-        subsample: float = 1.0,
-        sampling_method: Literal["uniform", "gradient_based"] = "uniform",
+        max_bin: int | None = None,
+        subsample: float | None = None,
+        sampling_method: Literal["uniform", "gradient_based"] | None = None,
         colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float | None = None,
+        extra_trees: bool | None = None,
+        max_cat_to_onehot: int | None = None,
         scale_pos_weight: float = 1.0,
         early_stopping_rounds: int | None = None,
         eval_metric: EvalMetric | Sequence[EvalMetric] | None = None,
@@ -100,7 +124,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         hessian: Literal["safe", "exact"] = "safe",
         base_score: float | None = None,
         tree_method: str = "hist",
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         categorical_features: Chosen = None,
         numeric_features: Chosen = None,
         decimal: str | None = None,
@@ -123,6 +147,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self.subsample = subsample
         self.sampling_method = sampling_method
         self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.extra_trees = extra_trees
+        self.max_cat_to_onehot = max_cat_to_onehot
         self.scale_pos_weight = scale_pos_weight
         self.early_stopping_rounds = early_stopping_rounds
         self.eval_metric = eval_metric
@@ -151,6 +179,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         eval_set: Sequence[Sequence[Any]] | None = None,
         sample_weight_eval_set: Sequence[Any] | None = None,
         *,
+        groups: Any = None,
+        time: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -158,12 +188,15 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         """Trains on every row. `eval_set` lists pairs `(X, y)`, or triples with weights, to score after each round.
 
         `X_val` and `y_val` are one more such set, after those. A `Pipeline` can transform it, with `transform_input`.
+        Whatever holds rows out keeps each of the `groups` on one side, and takes the rows of the latest `time`.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         last_set = [] if X_val is None else [(X_val, y_val, sample_weight_val)]
         params = core_params(self)
         self._check_threshold()
+        goal = self.threshold if isinstance(self.threshold, str) else None
+        holding = (group_codes(groups), time_order(time), goal is not None)
         columns, table = Columns.of(X, self)
         labels, classes = _labels.encode(y, pos_label=self.pos_label, n_jobs=self.n_jobs)
         training = (table, labels, optional_floats(sample_weight, "sample_weight"))
@@ -176,9 +209,14 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             for x, truth, weight in _triples(eval_set, sample_weight_eval_set) + last_set
         ]
         metrics = scorers(self.eval_metric, eval_sets, stops_early=self.early_stopping_rounds is not None)
-        to_store = (self.threshold, own_params(self))
+        to_store = (None if isinstance(self.threshold, str) else self.threshold, own_params(self))
         with self._progress_bar() as on_round:
-            fit = _core.fit(params, columns.schema(classes), training, eval_sets, metrics, to_store, on_round)
+            fit = _core.fit(
+                params, columns.schema(classes), (training, holding), eval_sets, metrics, to_store, on_round
+            )
+        held_out = None if fit.held_out is None else HeldOut(*fit.held_out)
+        self._goal = None if goal is None else _chosen(goal, held_out)
+        self._held_out, self._rows = held_out, len(labels)
         self._adopt(fit.model, columns, classes)
         self.device_ = fit.device
         self.evals_result_: dict[str, dict[str, list[float]]] = {}
@@ -214,6 +252,17 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         return self._columns.ignored_names
 
     @property
+    def oof_probability_(self) -> np.ndarray:
+        self._fitted()
+        if self._held_out is None:
+            raise AttributeError(f"there is no oof_probability_: {_NONE_HELD_OUT}")
+        return self._held_out.by_training_row(self._rows)
+
+    @property
+    def n_trees_(self) -> int:
+        return self._fitted().trees
+
+    @property
     def pos_label_(self) -> Any:
         self._fitted()
         return self.classes_[0 if self._positive_first else 1]
@@ -244,11 +293,15 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         """
         model = _core.Model.load(path)
         params, columns_and_classes = stored_params(model, FocalBoostClassifier().get_params()), Columns.of_model(model)
-        for name in ("device_", "best_iteration_", "best_score_"):
+        for name in ("device_", "best_iteration_", "best_score_", "_held_out", "_goal"):
             self.__dict__.pop(name, None)
         self.__dict__.update(params, evals_result_={})
         self._adopt(model, *columns_and_classes)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds nothing of the training rows."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_held_out"}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -271,8 +324,12 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_threshold(self) -> None:
         """Before a fit, so that a slip does not cost one."""
-        if not (self.threshold is None or (isinstance(self.threshold, Real) and 0 <= float(self.threshold) <= 1)):
-            raise ValueError(f"threshold must be a probability from 0 to 1, not {self.threshold!r}")
+        if isinstance(self.threshold, str):
+            _core.check_goal(self.threshold)
+        elif not (self.threshold is None or (isinstance(self.threshold, Real) and 0 <= float(self.threshold) <= 1)):
+            raise ValueError(
+                f"threshold must be a probability from 0 to 1 or a goal such as 'f1', not {self.threshold!r}"
+            )
 
     def _fitted(self) -> _core.Model:
         """The model, with the threshold as it is now: that may be changed without another fit."""
@@ -280,9 +337,14 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             model = self._model
         except AttributeError:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load_model") from None
-        if model.threshold != (model.default_threshold if self.threshold is None else self.threshold):
+        threshold = self.threshold
+        if isinstance(threshold, str):
+            if self._goal is None or self._goal[0] != threshold:
+                self._goal = _chosen(threshold, self._held_out)
+            threshold = self._goal[1]
+        if model.threshold != (model.default_threshold if threshold is None else threshold):
             self._check_threshold()
-            model = self._model = model.with_threshold(self.threshold)
+            model = self._model = model.with_threshold(threshold)
         return model
 
     def _predict(self, x: Any, output: _core.Output) -> Any:
@@ -316,14 +378,22 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         if not self.progress:
             yield None
             return
-        with importlib.import_module("tqdm.auto").tqdm(total=self.n_estimators, desc="Training", unit="round") as bar:
+        # How many rounds the held-out fits will take is not known.
+        total = None if isinstance(self.n_estimators, str) or isinstance(self.threshold, str) else self.n_estimators
+        with importlib.import_module("tqdm.auto").tqdm(total=total, desc="Training", unit="round") as bar:
 
-            def on_round(metric: float | None) -> None:
+            def on_round(rounds: int, metric: float | None) -> None:
                 if metric is not None:
                     bar.set_postfix_str(f"{metric:.4f}", refresh=False)
-                bar.update()
+                bar.update(rounds - bar.n)
 
             yield on_round
+
+
+def _chosen(goal: str, held_out: HeldOut | None) -> tuple[str, float]:
+    if held_out is None:
+        raise ValueError(f"a threshold cannot be chosen for {goal}: {_NONE_HELD_OUT}")
+    return goal, held_out.threshold(goal)
 
 
 def _triples(eval_set: Sequence[Sequence[Any]] | None, weights: Sequence[Any] | None) -> list[tuple[Any, Any, Any]]:

@@ -8,7 +8,7 @@ from numpy import ndarray
 Table: TypeAlias = ndarray | Encoded | tuple[ndarray, ndarray, ndarray, int] | CudaArray
 Examples: TypeAlias = tuple[Table, ndarray, ndarray | None]
 Scorer: TypeAlias = str | tuple[str, bool, Callable[[int, ndarray], float]]
-OnRound: TypeAlias = Callable[[float | None], None]
+OnRound: TypeAlias = Callable[[int, float | None], None]
 Division: TypeAlias = tuple[int, ndarray | None, int] | list[tuple[ndarray, ndarray]]
 
 VERSION: str
@@ -84,6 +84,8 @@ class Model:
     @property
     def features(self) -> int: ...
     @property
+    def trees(self) -> int: ...
+    @property
     def loss(self) -> tuple[float, float]: ...
     @property
     def threshold(self) -> float | None: ...
@@ -102,6 +104,7 @@ class Fit:
     model: Model
     history: list[tuple[str, str, list[float]]]
     best_round: int | None
+    held_out: tuple[ndarray | None, ndarray, ndarray, ndarray | None] | None
     device: str
     warnings: list[str]
 
@@ -123,7 +126,7 @@ class Candidate:
 def fit(
     params: dict[str, Any],
     schema: str,
-    training: Examples,
+    training: tuple[Examples, tuple[ndarray | None, ndarray | None, bool]],
     eval_sets: Sequence[Examples],
     scorers: Sequence[Scorer],
     to_store: tuple[float | None, dict[str, Any]],
@@ -147,5 +150,6 @@ def score(
     metric: str, labels: ndarray, probabilities: ndarray, weights: ndarray | None, threshold: float | None
 ) -> float: ...
 def choose_threshold(goal: str, labels: ndarray, probabilities: ndarray, weights: ndarray | None) -> float | None: ...
+def check_goal(goal: str) -> None: ...
 def describe_metric(metric: str) -> tuple[str, bool]: ...
 def run(arguments: Sequence[str]) -> int: ...

@@ -201,7 +201,7 @@ def _warn(messages: Iterable[str]) -> None:
 
 def _jobs(n_jobs: Any) -> int | None:
     """A wrong `n_jobs` is left to the check of all the parameters."""
-    return int(n_jobs) if isinstance(n_jobs, int | np.integer) and abs(n_jobs) < 2**31 else None
+    return int(n_jobs) if isinstance(n_jobs, int | np.integer) and abs(int(n_jobs)) < 2**31 else None
 
 
 def _chosen(chosen: Chosen, parameter: str, labels: list[Any]) -> list[int]:

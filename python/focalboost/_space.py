@@ -16,7 +16,8 @@ LOSSES = {
 LOGISTIC = {"focal_gamma": 0.0, "imbalance_alpha": 1.0}
 # Fixing one of these rules out XGBoost's linear booster.
 FOR_TREES = {"max_depth", "min_child_weight", "gamma", "max_delta_step", "max_bin", "tree_method"}
-FOR_TREES |= {"subsample", "sampling_method", "colsample_bytree"}
+FOR_TREES |= {"subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
+FOR_TREES |= {"extra_trees", "max_cat_to_onehot"}
 
 # Each range, and whether it is searched on a log scale. Hessians under focal loss are small, so the regularisation that
 # suits them spans orders of magnitude.
@@ -31,10 +32,10 @@ RANGES = {
 COUNTS = {"n_estimators": (40, 300), "max_depth": (2, 12)}
 FOCAL_GAMMAS = (0.5, 4.0, False)
 
-# The defaults, then settings that have often done better: a short search is little more than these.
+# A member of the automatic fit, then settings that have often done well: a short search is little more than these.
 START_NAMES = [*LOGISTIC, *COUNTS, *RANGES]
 STARTS = [
-    (2.0, 1.0, 100, 6, 0.1, 1.0, 1.0, 0.0, 1.0, 1.0),
+    (2.0, 1.0, 100, 6, 0.1, 0.01, 1.0, 0.0, 0.7, 1.0),
     (2.0, 2.5, 80, 8, 0.15, 0.05, 3.0, 0.0, 0.7, 0.8),
     (3.0, 5.0, 60, 5, 0.1, 0.5, 3.0, 0.0, 0.6, 0.7),
     (0.0, 2.0, 80, 6, 0.15, 0.1, 5.0, 3.0, 0.7, 0.8),
@@ -75,15 +76,6 @@ class Space:
             searched = tuple(name for name in LOGISTIC if start[name] != LOGISTIC[name] and not self._is_fixed(name))
             loss = next(kind for kind, names in LOSSES.items() if names == searched)
             yield start | {"loss": loss, "booster": "gbtree", "tree_method": "hist"}
-
-    def refined(self, params: dict[str, Any], factor: int) -> dict[str, Any]:
-        """The same path in `factor` times as many steps, which averages out the noise of sampling rows and columns."""
-        is_sampled = min(params.get("subsample", 1), params.get("colsample_bytree", 1)) < 1
-        is_free = not (self._is_fixed("n_estimators") or self._is_fixed("learning_rate"))
-        if not (is_sampled and is_free and _booster_of(params) == "gbtree"):
-            return params
-        rounds, rate = params["n_estimators"], params["learning_rate"]
-        return params | {"n_estimators": rounds * factor, "learning_rate": rate / factor}
 
     def _is_fixed(self, name: str) -> bool:
         own = self.fixed.get("xgboost_params") or {}

@@ -7,6 +7,7 @@ import math
 import time
 import warnings
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -18,13 +19,17 @@ from focalboost import _core, _labels
 from focalboost._arrays import optional_floats, row_indices
 from focalboost._classifier import FocalBoostClassifier
 from focalboost._features import Columns
+from focalboost._held_out import HeldOut, group_codes
 from focalboost._params import core_params, seed
 from focalboost._space import Space
 
 # The goal for which a metric's threshold is chosen, unless the user gives one.
 GOALS = {"f1": "f1", "mcc": "mcc", "accuracy": "cost:1", "error": "cost:1"}
-# The last fit takes up to this many times the rounds of the best trial, at a learning rate that much lower.
-REFINEMENT = 4
+# The searched parameters replace the automatic fit's own only if they gain this many standard errors. They were chosen
+# on the same rows, so a smaller gain is mostly luck.
+LEAST_GAIN, RESAMPLES = 2.0, 40
+# What the automatic fit goes on choosing by itself.
+_PACE = ("n_estimators", "learning_rate")
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,10 @@ class TuneResult:
 
     Attributes
     ----------
-    best_estimator_ : The classifier of the best trial, fitted on all rows. If that trial samples rows or columns, it
-        takes up to four times the rounds at a learning rate that much lower, which gives a steadier model.
+    best_estimator_ : The automatic fit with the best trial's loss and trees, if that clearly beats the automatic fit by
+        itself, and else the latter. Where `n_estimators` was fixed at a number, it is the best trial on all rows.
     best_params_ : Its parameters: `FocalBoostClassifier(**best_params_)` fits the same model.
-    best_score_ : The trial's score out of fold. Being the best of many, that flatters: judge the model on other rows.
+    best_score_ : Its score on held-out rows. After a search that flatters: judge the model on other rows.
     study : Optuna's record of every trial.
     """
 
@@ -77,13 +82,14 @@ def tune(
     progress: bool = True,
     **fixed: Any,
 ) -> TuneResult:
-    """Searches with Optuna's TPE, starting from the defaults, and fits the best trial on all rows.
+    """Starts from the automatic fit, and searches with Optuna's TPE for a loss and trees that make it better.
 
     Parameters
     ----------
     metric : Scored on the pooled predictions of all folds. "f1", "mcc" and "accuracy" are scored at a threshold that
         the other folds chose, and the classifier keeps a threshold for them.
-    n_trials, timeout : The search ends at whichever comes first. `timeout` is in seconds, and covers the last fit too.
+    n_trials, timeout : The search ends at whichever comes first. `timeout` is in seconds, and covers the first and the
+        last fit too. The first is always finished.
     cv : A number of stratified folds, a scikit-learn splitter, or pairs of row indices to train on and to hold out.
     groups : Each row's group. A group stays within one fold.
     threshold : A probability, or "f1", "mcc", "cost:RATIO" or "precision:LEAST" to choose it out of fold.
@@ -98,18 +104,31 @@ def tune(
     if unusable := {"eval_metric", "early_stopping_rounds"} & fixed.keys():
         raise ValueError(f"tune takes no {unusable.pop()}: it scores by `metric`, and searches n_estimators")
     fixed |= {"engine": engine, "random_state": seed(random_state)}
-    rule = GOALS.get(metric) if threshold is None else str(threshold)
+    rule = GOALS.get(metric) if threshold is None else threshold
 
     columns, table = Columns.of(X, FocalBoostClassifier(**fixed))
     labels, classes = _labels.encode(y, pos_label=fixed.get("pos_label"))
     weights = optional_floats(sample_weight, "sample_weight")
     division = _division(cv, X, labels, groups, fixed["random_state"])
     base = core_params(FocalBoostClassifier(**fixed))
-    folds = _core.Folds(base, columns.schema(classes), (table, labels, weights), division, metric, rule)
+    folds = _core.Folds(
+        base, columns.schema(classes), (table, labels, weights), division, metric, None if rule is None else str(rule)
+    )
     share = float(np.average(labels, weights=weights))
-    space = Space(fixed, (1 - share) / share, bool(columns.categories))
+    space = Space(
+        {name: value for name, value in fixed.items() if name != "n_estimators" or value != "auto"},
+        (1 - share) / share,
+        bool(columns.categories),
+    )
 
-    search = _Search(folds, space, higher_is_better, math.inf if timeout is None else start + timeout)
+    def fitted(params: dict[str, Any]) -> FocalBoostClassifier:
+        return FocalBoostClassifier(**params).fit(X, y, sample_weight, groups=groups)
+
+    is_automatic, before = fixed.get("n_estimators", "auto") == "auto", time.monotonic()
+    baseline = fitted(fixed) if is_automatic else None
+    # Deep trees can make the last fit the slower one.
+    deadline = (math.inf if timeout is None else start + timeout) - 2 * (time.monotonic() - before)
+    search = _Search(folds, space, higher_is_better, deadline)
     with tqdm(total=n_trials, desc="Tuning", unit="trial", disable=not progress) as bar:
         while search.trials != n_trials and search.run_trial():
             if search.best:
@@ -117,16 +136,37 @@ def tune(
             bar.update()
     if search.best is None:
         warnings.warn("no trial ended within the timeout, so the classifier has the defaults", stacklevel=2)
-        params, score = fixed, math.nan
-    else:
-        time_for = (search.deadline - time.monotonic()) / search.best.seconds_to_fit
-        params, score = space.refined(search.best.params, round(np.clip(time_for, 1, REFINEMENT))), search.best.score
+
+    if baseline is not None and baseline._held_out is not None:
+        params, classifier = fixed, baseline
+        scores = _resampled_scores(baseline._held_out, metric, rule, baseline.threshold_)
+        if search.best:
+            searched = {name: value for name, value in search.best.params.items() if name not in _PACE} | fixed
+            rival = fitted(searched)
+            theirs = _resampled_scores(rival._held_out or baseline._held_out, metric, rule, rival.threshold_)
+            gains = search.sign * (theirs - scores)
+            if gains[0] > LEAST_GAIN * np.nanstd(gains[1:]):
+                params, classifier, scores = searched, rival, theirs
         if rule is not None:
-            params = params | {"threshold": search.best.candidate.threshold()}
-            if params["threshold"] is None:
-                raise ValueError(f"no threshold reaches {rule} on the held-out rows of the best trial")
-    classifier = FocalBoostClassifier(**params).fit(X, y, sample_weight)
-    return TuneResult(classifier, params, score, search.study, metric)
+            params = params | {"threshold": classifier.set_params(threshold=rule).threshold_}
+        return TuneResult(classifier.set_params(**params), params, float(scores[0]), search.study, metric)
+
+    params, score = (search.best.params, search.best.score) if search.best else (fixed, math.nan)
+    if search.best and rule is not None:
+        params = params | {"threshold": search.best.candidate.threshold()}
+        if params["threshold"] is None:
+            raise ValueError(f"no threshold reaches {rule} on the held-out rows of the best trial")
+    return TuneResult(fitted(params), params, score, search.study, metric)
+
+
+def _resampled_scores(rows: HeldOut, metric: str, rule: str | float | None, usual_threshold: float) -> np.ndarray:
+    """The score on the held-out rows, and then under random weights that are the same for every fit."""
+    threshold = rows.threshold(rule) if isinstance(rule, str) else usual_threshold if rule is None else rule
+    rng, weights = np.random.default_rng(0), np.ones_like(rows.labels) if rows.weights is None else rows.weights
+    resampled = (weights * rng.standard_exponential(len(weights), np.float32) for _ in range(RESAMPLES))
+    return np.array(
+        [_core.score(metric, rows.labels, rows.probabilities, each, threshold) for each in chain([weights], resampled)]
+    )
 
 
 def _check_limits(n_trials: int | None, timeout: float | None) -> None:
@@ -142,8 +182,7 @@ def _division(cv: Any, x: Any, labels: np.ndarray, groups: Any, random_state: in
     if isinstance(cv, int | np.integer):
         if cv < 2:
             raise ValueError(f"cv must be at least 2 folds, not {cv}")
-        codes = None if groups is None else row_indices(np.unique(groups, return_inverse=True)[1], "groups")
-        return int(cv), codes, random_state
+        return int(cv), group_codes(groups), random_state
     splits = cv.split(x, labels, groups) if hasattr(cv, "get_n_splits") else cv
     return [(row_indices(training, "cv"), row_indices(held_out, "cv")) for training, held_out in splits]
 
@@ -173,7 +212,7 @@ class _Search:
         optuna.logging.set_verbosity(verbosity)
 
     def _seconds_left(self) -> float:
-        return self.deadline - time.monotonic() - (REFINEMENT * self.best.seconds_to_fit if self.best else 0)
+        return self.deadline - time.monotonic() - (self.best.seconds_to_fit if self.best else 0)
 
     def run_trial(self) -> bool:
         """Whether there was time for it."""

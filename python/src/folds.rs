@@ -45,10 +45,12 @@ impl Folds {
     ) -> Outcome<Self> {
         let (py, threads) = (params.py(), settings::params(params)?.threads());
         let (metric, rule) = (metric.parse()?, rule.map_or(Ok(ThresholdRule::Fixed(None)), str::parse)?);
-        let data = examples.dataset(&settings::schema(schema)?)?;
+        let mut data = examples.dataset(&settings::schema(schema)?)?;
+        if let Division::Count(_, Some(groups), _) = &division {
+            data = data.with_groups(cells(groups)?.to_vec())?;
+        }
         let plan = match division {
-            Division::Count(folds, None, seed) => Plan::stratified(&data, folds, seed),
-            Division::Count(folds, Some(groups), seed) => Plan::grouped(&data, cells(&groups)?, folds, seed),
+            Division::Count(folds, _, seed) => Plan::for_data(&data, folds, seed),
             Division::Given(folds) => {
                 let copied =
                     folds.iter().map(|(training, held_out)| Ok((cells(training)?.into(), cells(held_out)?.into())));

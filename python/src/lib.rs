@@ -24,7 +24,7 @@ mod _core {
         folds::{Candidate, Folds},
         frames::{Encoded, Encoder, learn_floats, learn_frame},
         kernels::{Loss, devices, histogram},
-        metrics::{choose_threshold, describe_metric, score},
+        metrics::{check_goal, choose_threshold, describe_metric, score},
         model::{Model, Output},
         settings::{default_params, positive_class},
         train::{Fit, fit},

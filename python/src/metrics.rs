@@ -1,6 +1,6 @@
 //! Scores and thresholds from probabilities.
 
-use focalboost::metrics::{Metric, Predictions};
+use focalboost::metrics::{Goal, Metric, Predictions};
 use focalboost::validation::ThresholdRule;
 use focalboost::{Error, Threads};
 use pyo3::prelude::*;
@@ -43,6 +43,11 @@ pub fn choose_threshold(
 ) -> Outcome<Option<f64>> {
     let (goal, predictions) = (goal.parse()?, predictions(&labels, &probabilities, &weights)?);
     Ok(labels.py().detach(|| predictions.choose_threshold(goal)))
+}
+
+#[pyfunction]
+pub fn check_goal(goal: &str) -> Outcome<()> {
+    Ok(goal.parse::<Goal>().map(drop)?)
 }
 
 /// The metric's usual name, and whether a higher value is a better one.

@@ -122,6 +122,11 @@ impl Model {
     }
 
     #[getter]
+    fn trees(&self) -> usize {
+        self.0.trees().len()
+    }
+
+    #[getter]
     fn features(&self) -> usize {
         self.0.features()
     }
@@ -129,7 +134,7 @@ impl Model {
     /// The parameters of its fit as JSON, the classifier's own among them.
     #[getter]
     fn params(&self) -> Outcome<String> {
-        let mut all = focalboost::Params::of_model(&self.0)?.to_map();
+        let mut all = focalboost::Params::of_model(&self.0)?.as_given();
         all.extend(self.0.params().clone());
         if let Some(pos_label) = all.get_mut("pos_label") {
             [_, *pos_label] = self.classes();

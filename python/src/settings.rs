@@ -42,7 +42,7 @@ pub fn to_map(given: &Bound<PyDict>) -> PyResult<serde_json::Map<String, Value>>
 /// The checked parameters. If they ask for the XGBoost engine, it gets this interpreter's XGBoost.
 pub fn params(given: &Bound<PyDict>) -> Outcome<Params> {
     let mut params = Params::default();
-    let defaults = params.to_map();
+    let defaults = params.as_given();
     for (name, value) in to_map(given)? {
         if defaults.get(&name) != Some(&value) {
             params.set(&name, value)?;
@@ -59,7 +59,7 @@ pub fn params(given: &Bound<PyDict>) -> Outcome<Params> {
 /// Every parameter's default, as JSON.
 #[pyfunction]
 pub fn default_params() -> String {
-    Value::from(Params::default().to_map()).to_string()
+    Value::from(Params::auto().as_given()).to_string()
 }
 
 /// One of the core's enums by its name.

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use focalboost::Trainer;
 use focalboost::metrics::Predictions;
+use focalboost::train::HeldOut;
+use focalboost::{Dataset, Trainer};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::Examples;
+use crate::arrays::{Examples, Vector, cells};
 use crate::errors::{Outcome, carry};
 use crate::model::Model;
 use crate::settings;
@@ -24,34 +25,48 @@ pub enum Scorer {
     Own(String, bool, Py<PyAny>),
 }
 
+type Floats = Py<PyArray1<f32>>;
+type HeldOutArrays = (Option<Py<PyArray1<u32>>>, Floats, Floats, Option<Floats>);
+
+/// How rows are held out: each one's group and time, and whether to do so even with a given number of rounds.
+type Holding<'py> = (Option<Vector<'py, u32>>, Option<Vector<'py, f64>>, bool);
+
 #[pyclass(frozen, get_all, module = "focalboost._core")]
 pub struct Fit {
     model: Py<Model>,
     /// The set, the metric and its values.
     history: Vec<(String, String, Vec<f64>)>,
     best_round: Option<usize>,
+    /// The held-out rows unless they are an evaluation set, their probabilities, their labels and their weights.
+    held_out: Option<HeldOutArrays>,
     device: String,
     warnings: Vec<String>,
 }
 
 /// Trains a model. `to_store` is its threshold and the classifier's own parameters.
-/// `on_round` receives the latest value of the last metric, if there is one.
+/// `on_round` receives the rounds so far, and the latest value of the last metric, if there is one.
 #[pyfunction]
 pub fn fit(
     params: &Bound<PyDict>,
     schema: &str,
-    training: Examples,
+    training: (Examples, Holding),
     eval_sets: Vec<Examples>,
     scorers: Vec<Scorer>,
     to_store: (Option<f64>, Bound<PyDict>),
     on_round: Option<Py<PyAny>>,
 ) -> Outcome<Fit> {
     let (py, params, schema) = (params.py(), settings::params(params)?, settings::schema(schema)?);
-    let data = training.dataset(&schema)?;
+    let (training, (groups, times, holds_out)) = &training;
+    let mut data = training.dataset(&schema)?;
+    data = groups.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_groups)?;
+    data = times.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_times)?;
     let eval_sets = eval_sets.iter().map(|set| set.dataset(&schema)).collect::<Outcome<Vec<_>>>()?;
     let (threshold, own_params) = (to_store.0, settings::to_map(&to_store.1)?);
     let mut fit = py.detach(|| {
         let mut trainer = Trainer::new(&params).threshold(threshold);
+        if *holds_out {
+            trainer = trainer.holding_out(5);
+        }
         for (index, set) in eval_sets.iter().enumerate() {
             trainer = trainer.eval_set(format!("validation_{index}"), set);
         }
@@ -73,14 +88,24 @@ pub fn fit(
             let latest = progress.history.last().and_then(|curve| curve.values.last());
             Python::attach(|py| {
                 py.check_signals()?;
-                on_round.iter().try_for_each(|callback| callback.call1(py, (latest,)).map(drop))
+                on_round.iter().try_for_each(|callback| callback.call1(py, (progress.rounds, latest)).map(drop))
             })
             .map_err(carry)
         });
         trainer.fit(&data)
     })?;
     fit.model.add_params(own_params);
+    let floats = |values| PyArray1::from_vec(py, values).unbind();
+    let held_out = fit.held_out.map(|HeldOut { rows, probabilities, labels, weights }| {
+        (
+            rows.map(|rows| PyArray1::from_vec(py, rows).unbind()),
+            floats(probabilities),
+            floats(labels),
+            weights.map(floats),
+        )
+    });
     Ok(Fit {
+        held_out,
         model: Py::new(py, Model(fit.model))?,
         history: fit.history.into_iter().map(|curve| (curve.set, curve.metric, curve.values)).collect(),
         best_round: fit.best_round,

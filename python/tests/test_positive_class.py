@@ -19,7 +19,7 @@ CASES = [("fraud", "legit", "fraud"), ("yes", "no", "yes"), (1, 2, 1), (0, 1, 1)
 def test_python_and_the_command_choose_alike(rare, common, positive, data, tmp_path):
     x, y = pd.DataFrame(data[0]).add_prefix("x"), np.where(data[1], rare, common)
     x.assign(label=y).to_csv(tmp_path / "t.csv", index=False)
-    command("train", tmp_path / "t.csv", "--model", tmp_path / "m.json", "--n-estimators", 10)
+    command("train", tmp_path / "t.csv", "--model", tmp_path / "m.json", "--n-estimators", 10, "--threshold", 0.5)
     for model in (
         fb.FocalBoostClassifier(n_estimators=10).fit(x, y),
         fb.FocalBoostClassifier.load_model(tmp_path / "m.json"),

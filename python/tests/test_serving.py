@@ -93,7 +93,9 @@ def test_a_class_weight_moves_the_default_threshold(classifier, data):
 def test_tune_returns_true_rates():
     x, y = generate(3000, positive_rate=0.05)
     model = fb.tune(x, y, n_trials=2, cv=2, imbalance_alpha=20, progress=False).best_estimator_
-    assert model.predict_proba(x)[:, 1].mean() == pytest.approx(0.05, 1e-2)
+    assert model.oof_probability_.mean() == pytest.approx(0.05, 0.03)
+    new_rows = generate(20_000, positive_rate=0.05, seed=1)[0]
+    assert model.predict_proba(new_rows)[:, 1].mean() == pytest.approx(0.05, 0.1)
 
 
 @pytest.fixture

@@ -20,18 +20,33 @@ def result():
     return tune(*generate(300, seed=2), n_trials=30)
 
 
-def test_the_search_prunes_tries_each_loss_and_ends_at_the_best(result):
+def test_the_search_prunes_tries_each_loss_and_gives_parameters_that_repeat_its_model(result):
     trials = result.study.trials
     assert len(trials) == 30
     assert {trial.state for trial in trials} == {TrialState.COMPLETE, TrialState.PRUNED}
     assert {trial.params["loss"] for trial in trials} == {"logistic", "weighted", "focal", "weighted focal"}
-    assert result.best_score_ == result.study.best_value > trials[0].value
-    best = result.study.best_params
-    assert result.best_params_["n_estimators"] == 4 * best["n_estimators"]
-    assert result.best_params_["learning_rate"] == best["learning_rate"] / 4
     x, y = generate(300, seed=2)
     again = fb.FocalBoostClassifier(**result.best_params_).fit(x, y)
     assert_array_equal(again.decision_function(x), result.best_estimator_.decision_function(x))
+
+
+def test_a_lucky_trial_does_not_replace_the_automatic_fit(result):
+    x, y = generate(300, seed=2)
+    automatic = fb.FocalBoostClassifier().fit(x, y)
+    assert_array_equal(result.best_estimator_.decision_function(x), automatic.decision_function(x))
+    assert result.best_score_ == pytest.approx(average_precision_score(y, automatic.oof_probability_))
+
+
+def test_trees_that_are_clearly_better_do():
+    # The parity of seven flags needs trees that are deeper than the automatic fit's.
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(2000, 7)).astype(np.float32)
+    y = (x.sum(1) % 2).astype(int)
+    result = tune(x, y, "logloss", 6, colsample_bytree=1)
+    assert result.study.best_value < result.study.trials[0].value
+    assert result.best_params_["max_depth"] > 6
+    assert result.best_estimator_.n_estimators == "auto"
+    assert result.best_score_ < 0.9 * log_loss(y, fb.FocalBoostClassifier().fit(x, y).oof_probability_)
 
 
 def test_threads_do_not_change_the_search(result):
@@ -52,13 +67,12 @@ def test_plots(result):
 
 
 @pytest.mark.parametrize(("metric", "theirs"), [("average_precision", average_precision_score), ("logloss", log_loss)])
-def test_the_first_trial_is_the_defaults_scored_on_pooled_folds(data, metric, theirs):
+def test_a_trial_is_scored_on_pooled_folds(data, metric, theirs):
     x, y = data
     weight, cv = 1 + np.arange(len(y)) % 3, StratifiedKFold(3)
-    held_out = cross_val_predict(
-        fb.FocalBoostClassifier(), x, y, cv=cv, method="predict_proba", params={"sample_weight": weight}
-    )
-    result = tune(x, y, metric, 3, cv=cv, sample_weight=weight)
+    result = tune(x, y, metric, 3, cv=cv, sample_weight=weight, n_estimators=40)
+    first = fb.FocalBoostClassifier(**result.study.trials[0].user_attrs["params"])
+    held_out = cross_val_predict(first, x, y, cv=cv, method="predict_proba", params={"sample_weight": weight})
     values = [trial.value for trial in result.study.trials]
     assert values[0] == pytest.approx(theirs(y, held_out[:, 1], sample_weight=weight), rel=1e-5)
     assert result.best_score_ == (min if metric == "logloss" else max)(values)

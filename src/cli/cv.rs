@@ -37,8 +37,8 @@ impl Cv {
     pub fn run(self) -> Result<()> {
         let (mut params, rule) = (self.params.resolved()?, self.threshold);
         self.report.iter().try_for_each(|path| output::check_destination(path, [&*self.input.file]))?;
-        let examples = self.input.read(params.threads())?;
-        let (data, plan) = (&examples.data, self.input.plan(&examples, params.random_state)?);
+        let examples = self.input.read(&params)?;
+        let (data, plan) = (&examples.data, self.input.plan(&examples.data, params.random_state)?);
 
         // Only the report shows the learning curve, and only that of the given parameters.
         let watched = std::mem::take(&mut params.eval_metric).pop().unwrap_or_else(|| Metric::Loss.to_string());

@@ -42,10 +42,9 @@ impl Demo {
 
         let start = Instant::now();
         let watched = (params.early_stopping_rounds.is_some() || !params.eval_metric.is_empty()).then_some(&validation);
-        let mut fit = super::train::fit(&params, &training, watched, None)?;
-        let (rounds, seconds) =
-            (fit.best_round.map_or(params.n_estimators, |best| best + 1), start.elapsed().as_secs_f64());
-        print(format!("Trained {rounds} rounds of depth {} on {} in {seconds:.2} s.\n", params.max_depth, fit.device))?;
+        let mut fit = super::train::fit(&params, &training, watched, None, None)?;
+        let (size, seconds) = (super::train::size_of_fit(&params, &fit), start.elapsed().as_secs_f64());
+        print(format!("Trained {size} on {} in {seconds:.2} s.\n", fit.device))?;
         fit.model.set_threads(params.threads());
         let start = Instant::now();
         let probabilities = fit.model.probabilities(test.features())?;

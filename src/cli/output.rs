@@ -26,9 +26,14 @@ pub fn warn(warnings: &[String]) {
 }
 
 /// A bar of boosting rounds. It shows only on a terminal, and leaves no trace.
-pub fn progress(task: &'static str, rounds: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} rounds, {eta} left  {wide_msg}");
-    let bar = ProgressBar::new(rounds as u64).with_style(style.expect("the template is well formed"));
+pub fn progress(task: &'static str, rounds: Option<usize>) -> ProgressBar {
+    let (bar, template) = match rounds {
+        Some(rounds) => {
+            (ProgressBar::new(rounds as u64), "{prefix} {bar:30} {pos}/{len} rounds, {eta} left  {wide_msg}")
+        }
+        None => (ProgressBar::no_length(), "{prefix} {pos} rounds in {elapsed}  {wide_msg}"),
+    };
+    let bar = bar.with_style(ProgressStyle::with_template(template).expect("the template is well formed"));
     bar.with_prefix(task).with_finish(ProgressFinish::AndClear)
 }
 

@@ -13,7 +13,7 @@ pub struct ParamFlags(Vec<(&'static str, Value)>);
 impl ParamFlags {
     /// The parameters, checked.
     pub fn resolved(self) -> Result<Params> {
-        let mut params = Params::default();
+        let mut params = Params::auto();
         self.0.into_iter().try_for_each(|(name, value)| params.set(name, value))?;
         params.resolved()
     }
@@ -21,11 +21,18 @@ impl ParamFlags {
 
 impl clap::Args for ParamFlags {
     fn augment_args(command: Command) -> Command {
-        let defaults = Params::default().to_map();
+        let (defaults, unset) = (Params::default().to_map(), Params::auto().as_given());
         command.args(DECLARED.iter().map(|parameter| {
             let (name, help, default) = (parameter.name, parameter.help.trim(), defaults[parameter.name].clone());
             let flag = Arg::new(name).long(name.replace('_', "-")).help_heading("Training").help(help);
             let flag = match &default {
+                _ if name == "n_estimators" => flag.value_name("N").default_value("auto"),
+                Value::Bool(_) => {
+                    flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
+                }
+                usual @ (Value::String(_) | Value::Number(_)) if unset[name].is_null() => flag
+                    .value_name(if usual.is_string() { "NAME" } else { "N" })
+                    .help(format!("{help} [default: chosen by auto, else {}]", usual.to_string().trim_matches('"'))),
                 Value::Array(_) => flag.value_name("METRIC,...").value_delimiter(',').action(ArgAction::Append),
                 Value::Object(_) => flag
                     .value_name("PARAMS")
@@ -65,6 +72,8 @@ fn parse(name: &str, default: &Value, text: &str) -> Result<Value> {
     let refusal = |why: String| Error::Parameter(format!("{name} {why}"));
     Ok(match default {
         Value::String(_) => text.into(),
+        _ if name == "n_estimators" && text == "auto" => text.into(),
+        Value::Bool(_) => text.parse::<bool>().map_err(|_| refusal("must be true or false".into()))?.into(),
         Value::Array(_) => text.parse::<Metric>().map(|_| vec![text])?.into(),
         Value::Object(_) if text.trim_start().starts_with('{') => serde_json::from_str::<Map<_, _>>(text)
             .map_err(|error| refusal(format!("is not a JSON object: {error}")))?

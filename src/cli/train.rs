@@ -11,7 +11,7 @@ use crate::metrics::{Goal, Metric, Predictions};
 use crate::table::{self, Examples};
 use crate::train::Curve;
 use crate::validation::{Decision, OutOfFold, Plan, ThresholdRule, cross_validate};
-use crate::{Dataset, Error, Fit, Params, Result, Threads, Trainer};
+use crate::{Backend, Dataset, Device, Error, Fit, Params, Result, Trainer};
 
 /// The file to learn from, and how to divide it.
 #[derive(clap::Args)]
@@ -29,18 +29,23 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn read(&self, threads: Threads) -> Result<Examples> {
-        let examples = table::read_training(&self.file, &self.roles.roles(), &self.dialect.dialect(), threads)?;
+    /// Reads the file. A GPU that the parameters name is started meanwhile.
+    pub fn read(&self, params: &Params) -> Result<Examples> {
+        let mut examples = std::thread::scope(|scope| {
+            if let device @ (Device::Cuda(_) | Device::Wgpu) = params.device {
+                // If this fails, the fit will find out why.
+                scope.spawn(move || drop(Backend::open(device)));
+            }
+            table::read_training(&self.file, &self.roles.roles(), &self.dialect.dialect(), params.threads())
+        })?;
         note(&examples.summary);
+        examples.data = examples.groups.take().into_iter().try_fold(examples.data, Dataset::with_groups)?;
+        examples.data = examples.times.take().into_iter().try_fold(examples.data, Dataset::with_times)?;
         Ok(examples)
     }
 
-    pub fn plan(&self, Examples { data, groups, times, .. }: &Examples, random_state: u64) -> Result<Plan> {
-        match (groups, times, self.folds as usize) {
-            (Some(groups), _, folds) => Plan::grouped(data, groups, folds, random_state),
-            (_, Some(times), folds) => Plan::time_ordered(data, times, folds),
-            (_, _, folds) => Plan::stratified(data, folds, random_state),
-        }
+    pub fn plan(&self, data: &Dataset, random_state: u64) -> Result<Plan> {
+        Plan::for_data(data, self.folds as usize, random_state)
     }
 }
 
@@ -52,7 +57,8 @@ pub struct Train {
     /// A file like the training file, to score after every round
     #[arg(long, alias = "eval", value_name = "FILE")]
     eval_set: Option<PathBuf>,
-    /// A threshold to store: a probability, or f1, mcc, cost:RATIO or precision:LEAST to choose it by cross-validation
+    /// A threshold to store: a probability, or f1, mcc, cost:RATIO or precision:LEAST to choose it on held-out rows
+    /// [default: f1]
     #[arg(long, value_name = "RULE")]
     threshold: Option<ThresholdRule>,
     #[command(flatten)]
@@ -68,38 +74,53 @@ impl Train {
         ensure!(
             !needs_eval_set || self.eval_set.is_some(),
             Parameter,
-            "--early-stopping-rounds and --eval-metric need --eval-set FILE; no row is held out unasked"
+            "--early-stopping-rounds and --eval-metric need --eval-set FILE"
         );
         output::check_destination(&self.model, [&*self.input.file].into_iter().chain(self.eval_set.as_deref()))?;
-        let examples = self.input.read(params.threads())?;
+        let examples = self.input.read(&params)?;
         let read = |path| table::read_evaluation(path, &examples, &self.input.dialect.dialect(), params.threads());
         let evaluation = self.eval_set.as_deref().map(read).transpose()?;
         evaluation.iter().for_each(|(_, summary)| note(summary));
-        let goal_and_plan = match self.threshold {
-            Some(ThresholdRule::Chosen(goal)) => Some((goal, self.input.plan(&examples, params.random_state)?)),
-            _ => None,
+        let rule = self.threshold.unwrap_or(Goal::F1.into());
+        let (threshold, folds) = match rule {
+            ThresholdRule::Fixed(threshold) => (threshold, None),
+            ThresholdRule::Chosen(_) => (None, Some(self.input.folds as usize)),
         };
 
         let start = Instant::now();
         let evaluation = evaluation.as_ref().map(|(data, _)| data);
-        let threshold = if let Some(ThresholdRule::Fixed(threshold)) = self.threshold { threshold } else { None };
-        let mut fit = fit(&params, &examples.data, evaluation, threshold)?;
+        let mut fit = fit(&params, &examples.data, evaluation, threshold, folds)?;
         let rounds = fit.best_round.map_or(params.n_estimators, |best| best + 1);
         let kept = fit.history.first().filter(|curve| curve.values.len() > rounds);
         let kept = kept.map(|curve| format!(", the best of {}", curve.values.len())).unwrap_or_default();
-        note(format!("Trained {rounds} rounds{kept} on {} in {:.2} s", fit.device, start.elapsed().as_secs_f64()));
+        note(format!(
+            "Trained {}{kept} on {} in {:.2} s",
+            size_of_fit(&params, &fit),
+            fit.device,
+            start.elapsed().as_secs_f64()
+        ));
 
-        if let Some((goal, plan)) = goal_and_plan {
-            let params =
-                Params { n_estimators: rounds, early_stopping_rounds: None, eval_metric: Vec::new(), ..params.clone() };
-            let (threshold, Decision { confusion, .. }) =
-                decide(&validate(&examples.data, &plan, &[params])?[0], goal.into())?;
-            let (precision, recall, f1) = (confusion.precision(), confusion.recall(), confusion.f1());
-            note(format!(
-                "Threshold {}, chosen for {goal} on {plan}: expect precision {precision:.3}, recall {recall:.3}, F1 {f1:.3}",
-                crate::report::significant(threshold)
-            ));
-            fit.model.set_threshold(Some(threshold))?;
+        const TOO_FEW: &str = "there are too few rows of the rarer class to hold any out and choose a threshold on";
+        match (rule, &fit.held_out) {
+            (ThresholdRule::Fixed(_), _) => {}
+            (ThresholdRule::Chosen(goal), Some(held_out)) => {
+                let (threshold, Decision { confusion, .. }) = decide(&held_out.into(), rule)?;
+                let (precision, recall, f1) = (confusion.precision(), confusion.recall(), confusion.f1());
+                note(format!(
+                    "Threshold {}, chosen for {goal} on {} held-out rows: expect precision {precision:.3}, recall {recall:.3}, F1 {f1:.3}",
+                    crate::report::significant(threshold),
+                    held_out.labels.len()
+                ));
+                fit.model.set_threshold(Some(threshold))?;
+            }
+            (_, None) if self.threshold.is_some() => return Err(Error::Data(TOO_FEW.into())),
+            (_, None) => {
+                let (data, threads) = (&examples.data, params.threads());
+                let probabilities = fit.model.probabilities(data.features())?;
+                let own = Predictions::from_probabilities(&probabilities, data.labels(), data.weights(), threads)?;
+                fit.model.set_threshold(own.choose_threshold(Goal::F1))?;
+                output::warn(&[format!("{TOO_FEW}, so it was chosen for f1 on the training rows")]);
+            }
         }
         if !self.input.roles.roles().positive.is_empty() {
             let positive = serde_json::json!(fit.model.schema().classes[1]);
@@ -122,11 +143,27 @@ impl Train {
     }
 }
 
-/// Fits under a progress bar, and passes on the warnings.
-pub fn fit(params: &Params, data: &Dataset, evaluation: Option<&Dataset>, threshold: Option<f64>) -> Result<Fit> {
-    let bar = output::progress("Training", params.n_estimators);
-    let mut trainer = Trainer::new(params).threshold(threshold).on_round(move |progress| {
-        let latest = |curve: &Curve| format!("{} {:.4}  ", curve.metric, curve.values[progress.rounds - 1]);
+/// The rounds of a fit, or the trees of an automatic one, in words.
+pub fn size_of_fit(params: &Params, fit: &Fit) -> String {
+    match fit.best_round {
+        Some(best) => format!("{} rounds", best + 1),
+        None if params.is_automatic() => format!("{} trees", fit.model.trees().len()),
+        None => format!("{} rounds", params.n_estimators),
+    }
+}
+
+/// Fits under a progress bar, and passes on the warnings. With `folds`, the fit gives its held-out predictions.
+pub fn fit(
+    params: &Params,
+    data: &Dataset,
+    evaluation: Option<&Dataset>,
+    threshold: Option<f64>,
+    folds: Option<usize>,
+) -> Result<Fit> {
+    let bar = output::progress("Training", (!params.is_automatic() && folds.is_none()).then_some(params.n_estimators));
+    let mut trainer = folds.into_iter().fold(Trainer::new(params), Trainer::holding_out);
+    trainer = trainer.threshold(threshold).on_round(move |progress| {
+        let latest = |curve: &Curve| format!("{} {:.4}  ", curve.metric, curve.values[curve.values.len() - 1]);
         bar.set_position(progress.rounds as u64);
         if !progress.history.is_empty() {
             bar.set_message(progress.history.iter().map(latest).collect::<String>());
@@ -141,8 +178,8 @@ pub fn fit(params: &Params, data: &Dataset, evaluation: Option<&Dataset>, thresh
 
 /// Cross-validates under a progress bar.
 pub fn validate(data: &Dataset, plan: &Plan, candidates: &[Params]) -> Result<Vec<OutOfFold>> {
-    let rounds: usize = candidates.iter().map(|params| params.n_estimators).sum();
-    let bar = output::progress("Cross-validating", plan.folds() * rounds);
+    let rounds = candidates.iter().map(|params| (!params.is_automatic()).then(|| plan.folds() * params.n_estimators));
+    let bar = output::progress("Cross-validating", rounds.sum());
     cross_validate(data, plan, candidates, &|| {
         bar.inc(1);
         Ok(())

@@ -63,6 +63,8 @@ pub struct Dataset<'a> {
     weights: Option<Cow<'a, [f32]>>,
     /// The weights scaled up, if they need that.
     scaled: OnceLock<Option<Vec<f32>>>,
+    groups: Option<Cow<'a, [u32]>>,
+    times: Option<Cow<'a, [f64]>>,
     schema: Schema,
     given_cuts: Option<Cuts>,
     binned: Mutex<Option<(usize, Binned)>>,
@@ -82,6 +84,8 @@ impl<'a> Dataset<'a> {
             labels,
             weights: None,
             scaled: OnceLock::new(),
+            groups: None,
+            times: None,
             schema: Schema::default(),
             given_cuts: None,
             binned: Mutex::default(),
@@ -99,6 +103,21 @@ impl<'a> Dataset<'a> {
             "all weights are zero; at least one must be non-zero"
         );
         Ok(Self { weights: Some(weights), scaled: OnceLock::new(), binned: Mutex::default(), ..self })
+    }
+
+    /// Adds each row's group. Whatever holds rows out keeps a group on one side.
+    pub fn with_groups(self, groups: impl Into<Cow<'a, [u32]>>) -> Result<Self> {
+        let (groups, rows) = (groups.into(), self.labels.len());
+        ensure!(groups.len() == rows, Data, "the lengths differ: there are {rows} rows but {} groups", groups.len());
+        Ok(Self { groups: Some(groups), ..self })
+    }
+
+    /// Adds numbers in the order of the rows' times. Whatever holds rows out takes the later ones.
+    pub fn with_times(self, times: impl Into<Cow<'a, [f64]>>) -> Result<Self> {
+        let (times, rows) = (times.into(), self.labels.len());
+        ensure!(times.len() == rows, Data, "the lengths differ: there are {rows} rows but {} times", times.len());
+        ensure!(!times.iter().any(|time| time.is_nan()), Data, "a row's time is missing");
+        Ok(Self { times: Some(times), ..self })
     }
 
     /// Adds names and categories.
@@ -128,6 +147,22 @@ impl<'a> Dataset<'a> {
         self.weights.as_deref()
     }
 
+    /// The groups, if any.
+    pub fn groups(&self) -> Option<&[u32]> {
+        self.groups.as_deref()
+    }
+
+    /// The times, if any.
+    pub fn times(&self) -> Option<&[f64]> {
+        self.times.as_deref()
+    }
+
+    /// The rows that count and are nearer to the positive class, or to the negative.
+    pub(crate) fn rows_of_class(&self, is_positive: bool) -> impl Iterator<Item = usize> {
+        let counts = |row: usize| self.weights().is_none_or(|weights| weights[row] > 0.0);
+        (0..self.labels.len()).filter(move |&row| (self.labels[row] >= 0.5) == is_positive && counts(row))
+    }
+
     /// The weights that a fit uses. `min_child_weight` and `reg_lambda` count in rows, so against weights that add up to
     /// 1 they would allow no split.
     pub(crate) fn training_weights(&self) -> Option<&[f32]> {
@@ -155,12 +190,26 @@ impl<'a> Dataset<'a> {
 
     /// The given rows' labels and weights, with features that hold just those rows.
     pub(crate) fn with_rows(&self, features: impl Into<Features<'static>>, rows: &[u32]) -> Result<Dataset<'static>> {
-        let pick = |values: &[f32]| rows.iter().map(|&row| values[row as usize]).collect::<Vec<_>>();
-        let selected = Dataset::new(features, pick(&self.labels))?.with_schema(self.schema.clone())?;
-        match self.weights() {
-            Some(weights) => selected.with_weights(pick(weights)),
-            None => Ok(selected),
+        fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
         }
+        let mut selected = Dataset::new(features, pick(&self.labels, rows))?.with_schema(self.schema.clone())?;
+        selected.groups = self.groups().map(|groups| pick(groups, rows).into());
+        selected.times = self.times().map(|times| pick(times, rows).into());
+        self.weights().into_iter().try_fold(selected, |selected, weights| selected.with_weights(pick(weights, rows)))
+    }
+
+    /// The same rows with no copy of their features, of which only the given ones count.
+    pub(crate) fn only(&self, rows: &[u32]) -> Result<Dataset<'_>> {
+        let mut weights = vec![0.0; self.labels.len()];
+        let own = self.training_weights();
+        rows.iter().for_each(|&row| weights[row as usize] = own.map_or(1.0, |own| own[row as usize]));
+        let features = match &self.features {
+            Features::Host(matrix) => Features::Host(matrix.borrowed()),
+            Features::Cuda(array) => Features::Cuda(*array),
+        };
+        let part = Dataset::new(features, self.labels())?.with_schema(self.schema.clone())?.with_weights(weights)?;
+        Ok(Dataset { given_cuts: self.given_cuts.clone(), ..part })
     }
 
     pub(crate) fn given_cuts(&self) -> Option<&Cuts> {

@@ -44,6 +44,13 @@ impl Values<'_> {
         }
     }
 
+    fn borrowed(&self) -> Values<'_> {
+        match self {
+            Self::F32(values) => Values::F32(Cow::Borrowed(values)),
+            Self::F64(values) => Values::F64(Cow::Borrowed(values)),
+        }
+    }
+
     #[inline]
     pub(crate) fn get(&self, at: usize) -> f32 {
         match self {
@@ -212,6 +219,31 @@ impl<'a> Matrix<'a> {
             },
         );
         Ok(cells)
+    }
+
+    /// The same matrix, with no copy of what it owns.
+    pub(crate) fn borrowed(&self) -> Matrix<'_> {
+        let layout = match &self.layout {
+            Layout::Strided { values, strides } => Layout::Strided { values: values.borrowed(), strides: *strides },
+            Layout::Columns(columns) => Layout::Columns(columns.iter().map(Values::borrowed).collect()),
+            Layout::Sparse { starts, indices, values } => {
+                Layout::Sparse { starts: starts[..].into(), indices: indices[..].into(), values: values.borrowed() }
+            }
+        };
+        Matrix { layout, ..*self }
+    }
+
+    /// Each column, borrowed where the matrix holds it whole.
+    pub(crate) fn to_columns(&self, threads: Threads) -> Result<Vec<Values<'_>>> {
+        if let Layout::Columns(columns) = &self.layout {
+            return Ok(columns.iter().map(Values::borrowed).collect());
+        }
+        let copy = |column| {
+            let mut values = try_zeroed(self.rows)?;
+            self.read_block(0..self.rows, column..column + 1, &mut values, self.rows.max(1));
+            Ok(Values::F32(values.into()))
+        };
+        threads.for_work(self.rows * self.columns).map(0..self.columns, copy).into_iter().collect()
     }
 
     /// Whether a column's cells lie closer together than a row's.

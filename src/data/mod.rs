@@ -2,6 +2,7 @@
 
 pub(crate) mod bin_mapper;
 mod bins;
+mod category_rates;
 mod cuda_array;
 pub mod cuts;
 mod dataset;
@@ -16,6 +17,7 @@ mod sparse_column;
 
 pub use bins::BinTiles;
 pub(crate) use bins::{Bins, Tile};
+pub(crate) use category_rates::CategoryRates;
 pub use cuda_array::{CudaArray, Element};
 pub use cuts::Cuts;
 pub(crate) use dataset::Binned;

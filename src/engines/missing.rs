@@ -21,18 +21,22 @@ fn scan(data: &Dataset, threads: Threads) -> Result<Vec<bool>> {
     Ok(with_missing(&cuts, data.features().columns()))
 }
 
+/// The place of a feature's category 0. Others have no 0, and an unknown one should go with the rest and not the first.
+pub fn zero_category(schema: &Schema, feature: usize) -> Option<usize> {
+    (schema.categories.get(&feature)?.first()? == &Label::Integer(0)).then_some(0)
+}
+
 /// Marks the features whose missing values go the way of 0. The fit's own cuts, if it has them, save a scan.
 pub fn like_zero(setup: &Setup, cuts: Option<&Cuts>) -> Result<Vec<bool>> {
     let (data, categories) = (setup.data, &setup.data.schema().categories);
-    // Other categories have no 0, and an unknown one should go with the rest and not with the first.
-    let has_zero = |categories: &Vec<Label>| categories.first() == Some(&Label::Integer(0));
-    let has_missing = match cuts.filter(|_| data.given_cuts().is_none() && !categories.values().any(has_zero)) {
+    let has_zero = |feature: usize| zero_category(data.schema(), feature).is_some();
+    let has_missing = match cuts.filter(|_| data.given_cuts().is_none() && !categories.keys().any(|&at| has_zero(at))) {
         Some(cuts) => with_missing(cuts, data.features().columns()),
         None => scan(data, setup.params.threads())?,
     };
     Ok((0..)
         .zip(has_missing)
-        .map(|(at, has_missing)| !has_missing && categories.get(&at).is_none_or(has_zero))
+        .map(|(at, has_missing)| !has_missing && (has_zero(at) || !categories.contains_key(&at)))
         .collect())
 }
 

@@ -1,27 +1,25 @@
 //! The two engines, and the choice of an engine and a device for a fit.
 
 mod device;
+mod grouping;
 mod missing;
 mod native;
 pub mod xgboost;
 
-use crate::{Backend, Dataset, Device, Engine, Error, Features, Fit, Model, Params, Result, Trainer};
-
-/// Trains a model. [`Trainer`] adds evaluation sets and progress, and says more about the fit.
-pub fn train(params: &Params, data: &Dataset) -> Result<Model> {
-    Ok(Trainer::new(params).fit(data)?.model)
-}
+use crate::train::{RoundLoop, RunEngine, Setup};
+use crate::{Backend, Dataset, Device, Engine, Error, Features, Fit, Params, Result, Trainer};
 
 impl Trainer<'_> {
-    /// Runs the fit. Where [`Device::Auto`] takes a GPU and that fails, the fit starts again on the CPU, and a warning
-    /// says why.
-    pub fn fit(mut self, data: &Dataset) -> Result<Fit> {
-        let params = &self.params.resolved()?;
-        let engine = match params.engine {
-            Engine::Native => native::run,
+    /// Runs the rounds of resolved parameters. Where [`Device::Auto`] takes a GPU and that fails, they start again on the
+    /// CPU, and a warning says why.
+    pub(crate) fn fit_rounds(&mut self, params: &Params, data: &Dataset) -> Result<Fit> {
+        let engine: RunEngine = match params.engine {
+            Engine::Native => {
+                |setup: &Setup, backend: &Backend, rounds: RoundLoop| grouping::run(setup, backend, rounds, native::run)
+            }
             Engine::Xgboost => xgboost::run,
         };
-        if let Some(backend) = self.backend.take() {
+        if let Some(backend) = self.backend.clone() {
             return self.run(params, data, &backend, engine);
         }
         let device = device::choose(params, data)?;

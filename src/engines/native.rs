@@ -103,7 +103,7 @@ impl Native<'_> {
         for round in first..params.n_estimators {
             let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
             let (cuts, features) = (self.job.features.cuts(), data.features().columns());
-            let limits = NodeLimits::of_root(seed(1), cuts, features, params.colsample_bytree);
+            let limits = NodeLimits::new(seed(1), cuts, features, params.randomness());
             let tree = grow_tree(&mut *self.grower, &self.job, seed(0), &limits)?;
             done += work(self.job.features, tree.len());
             let margins = self.setup.calibrates(round).then(|| self.grower.summarise_margins(&self.job)).transpose()?;

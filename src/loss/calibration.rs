@@ -30,6 +30,11 @@ impl Calibration {
         ((f64::from(log_odds) - self.intercept) / self.slope) as f32
     }
 
+    /// This one, and then `next`.
+    pub(crate) fn then(self, next: Self) -> Self {
+        Self { slope: next.slope * self.slope, intercept: next.slope * self.intercept + next.intercept }
+    }
+
     /// Fits the slope to the exact inverse of the loss over the training margins, and sets the intercept so that their
     /// mean probability is `rate`, the weighted share of positives.
     pub(crate) fn fit(loss: &Loss, MarginSummary(points): &MarginSummary, rate: f64) -> Self {

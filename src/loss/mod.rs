@@ -9,12 +9,14 @@
 //! [`Loss`] holds the parameters and the plain f64 maths of one row. [`Backend`](crate::Backend) runs it over arrays.
 
 mod calibration;
+mod platt;
 mod reference;
 mod rows;
 mod summary;
 pub(crate) mod vector;
 
 pub use calibration::Calibration;
+pub(crate) use platt::Platt;
 pub use reference::{Derivatives, sigmoid};
 pub(crate) use rows::heaviest;
 pub use rows::{LossRows, MAX_WEIGHT};

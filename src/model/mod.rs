@@ -6,6 +6,7 @@ mod categories;
 mod document;
 mod forest;
 mod linear;
+mod set_splits;
 mod sparse;
 mod ubjson;
 mod walk;
@@ -21,6 +22,7 @@ pub use forest::Forest;
 pub(crate) use forest::Node;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub(crate) use set_splits::SetSplit;
 pub use xgboost_tree::XgboostTree;
 
 use crate::data::FileLayout;
@@ -101,6 +103,14 @@ impl Model {
                 params: Map::new(),
             },
         )
+    }
+
+    /// The model whose margins are `calibration` of this one's.
+    pub(crate) fn recalibrated(self, calibration: Calibration) -> Result<Self> {
+        let Self { mut document, mut attributes, threads, .. } = self;
+        document.calibrate(document.number("base_score")?, calibration);
+        attributes.calibration = Some(attributes.calibration.unwrap_or(Calibration::IDENTITY).then(calibration));
+        Ok(Self { threads, ..Self::new(document, attributes)? })
     }
 
     fn new(document: Document, attributes: Attributes) -> Result<Self> {

@@ -2,6 +2,7 @@
 //! It serves few rows, few trees over many features, and forests that cannot be [binned](super::binned).
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::{Forest, Node};
 use crate::Matrix;
@@ -26,6 +27,9 @@ pub(super) struct Walk {
     depths: Vec<u32>,
     pub levels: usize,
     has_categories: bool,
+    /// The sets of categories as bits, and for each node the words of its own. A set of few, far-apart categories has none.
+    bits: Vec<u64>,
+    words: Vec<Range<u32>>,
 }
 
 impl Walk {
@@ -37,7 +41,20 @@ impl Walk {
         };
         let depths: Vec<u32> = forest.trees().map(|nodes| forest.depth(nodes) as u32).collect();
         let levels = depths.iter().map(|&depth| depth as usize + 1).sum();
+        let mut bits = Vec::new();
+        let words_of = |node: &Node| {
+            let (start, set) = (bits.len(), if node.is(Node::CATEGORICAL) { forest.set(node) } else { &[] });
+            let count = set.last().map_or(0, |last| *last as usize / 64 + 1);
+            if count <= 16 + 2 * set.len() && start + count <= u32::MAX as usize {
+                bits.resize(start + count, 0);
+                set.iter().for_each(|&category| bits[start + category as usize / 64] |= 1 << (category % 64));
+            }
+            start as u32..bits.len() as u32
+        };
+        let words = if forest.sets().is_empty() { Vec::new() } else { forest.nodes().iter().map(words_of).collect() };
         Self {
+            bits,
+            words,
             steps: forest.nodes().iter().map(step).collect(),
             depths,
             levels,
@@ -73,9 +90,16 @@ impl Walk {
             };
         }
         if self.has_categories {
-            descend!(|at: u32, step: &Step, value: f32| match &forest.nodes()[at as usize] {
-                node if node.is(Node::CATEGORICAL) => forest.goes_right(node, value),
-                _ => value >= step.threshold,
+            descend!(|at: u32, step: &Step, value: f32| {
+                let (node, words) = (&forest.nodes()[at as usize], &self.words[at as usize]);
+                if node.is(Node::CATEGORICAL) && words.is_empty() {
+                    return forest.goes_right(node, value);
+                }
+                // Both answers are found, since no processor could guess which kind of node comes next.
+                let (category, word) = (value as u32, words.start.saturating_add(value as u32 / 64));
+                let is_listed =
+                    (self.bits.get(word as usize).unwrap_or(&0) >> (category % 64) & 1 == 1) & (word < words.end);
+                select_unpredictable(words.is_empty(), value >= step.threshold, is_listed & (value >= 0.0))
             });
         } else {
             descend!(|_, step: &Step, value: f32| value >= step.threshold);

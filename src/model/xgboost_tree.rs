@@ -88,12 +88,7 @@ impl XgboostTree {
                     tree.split_conditions[at] = all[usize::from(bin)]
                 }
                 (Coding::Categories(all), Condition::Categories(right)) => {
-                    let start = tree.categories.len();
-                    tree.categories.extend(right.iter().map(|bin| all[usize::from(bin)]));
-                    tree.split_type[at] = 1;
-                    tree.categories_nodes.push(at as u32);
-                    tree.categories_segments.push(start as u64);
-                    tree.categories_sizes.push((tree.categories.len() - start) as u64);
+                    tree.push_set(at, right.iter().map(|bin| all[usize::from(bin)]));
                 }
                 _ => unreachable!("a split is of its column's kind"),
             }
@@ -101,8 +96,18 @@ impl XgboostTree {
         tree
     }
 
+    /// Makes a node send these categories right. Nodes must come in order.
+    pub(super) fn push_set(&mut self, node: usize, right: impl IntoIterator<Item = u32>) {
+        let start = self.categories.len();
+        self.categories.extend(right);
+        self.split_type[node] = 1;
+        self.categories_nodes.push(node as u32);
+        self.categories_segments.push(start as u64);
+        self.categories_sizes.push((self.categories.len() - start) as u64);
+    }
+
     /// Multiplies the value of every node by `slope`, and adds `shift`.
-    pub(super) fn transform(&mut self, slope: f64, shift: f64) {
+    pub(crate) fn transform(&mut self, slope: f64, shift: f64) {
         let leaves = self.split_conditions.iter_mut().zip(&self.left_children).filter(|(_, left)| **left < 0);
         for value in leaves.map(|(value, _)| value).chain(&mut self.base_weights) {
             *value = finite(slope * f64::from(*value) + shift);

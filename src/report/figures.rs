@@ -63,7 +63,9 @@ impl Findings<'_> {
         let highest = curves.iter().flat_map(|curve| &curve.values).copied().fold(0.0, f64::max);
         let metric = curves.first().map_or("", |curve| &curve.metric);
         let series: Vec<Series> = curves.iter().enumerate().map(line).collect();
-        chart(&Axis::up_to("round", self.params.n_estimators.max(5) as f64), &Axis::up_to(metric, highest), &series)
+        let (steps, count) =
+            if self.params.is_automatic() { ("% of the trees", 100) } else { ("round", self.params.n_estimators) };
+        chart(&Axis::up_to(steps, count.max(5) as f64), &Axis::up_to(metric, highest), &series)
     }
 
     pub(super) fn confusion_matrix(&self) -> Markup {

@@ -34,8 +34,8 @@ impl Findings<'_> {
         let (predictions, labels) = (self.result.predictions()?, self.data.labels());
         let (points, positives) =
             (predictions.operating_points(), labels.iter().filter(|&&label| label >= 0.5).count());
-        let usual = Params::default().to_map();
-        let mut settings = self.params.to_map();
+        let usual = Params::default().as_given();
+        let mut settings = self.params.as_given();
         settings.retain(|name, value| {
             usual[name] != *value || ["focal_gamma", "imbalance_alpha", "n_estimators"].contains(&&**name)
         });

@@ -91,7 +91,7 @@ impl<'a, 'b> Evaluation<'a, 'b> {
     pub fn new(setup: &'a Setup<'a>, sets: &[(String, &Dataset)], scorers: Vec<&'a mut Scorer<'b>>) -> Result<Self> {
         let Setup { params, data: training, .. } = setup;
         let is_watched = params.early_stopping_rounds.is_none() || !sets.is_empty();
-        ensure!(is_watched, Parameter, "early_stopping_rounds needs an eval_set to watch; no row is held out unasked");
+        ensure!(is_watched, Parameter, "early_stopping_rounds needs an eval_set to watch");
         sets.iter().try_for_each(|(name, set)| check_like(name, set, training))?;
         let names = scorers.iter().map(|scorer| &scorer.name);
         let curve = |set: &str, metric: &str| Curve { set: set.into(), metric: metric.into(), values: vec![] };

@@ -7,15 +7,15 @@ mod params;
 pub use evaluation::Curve;
 use evaluation::{Evaluation, Score, Scorer, Verdict};
 pub(crate) use levels::grow_tree;
-pub use params::{CalibrationMethod, Engine, MAX_BIN, Params, SamplingMethod};
+pub use params::{CHOSEN, CalibrationMethod, Engine, MAX_BIN, Params, SamplingMethod};
 pub(crate) use params::{DECLARED, InXgboost};
 
 use crate::backend::EvalMargins;
 use crate::error::ensure;
-use crate::loss::{Calibration, MarginSummary, class_weights};
+use crate::loss::{Calibration, MarginSummary, Platt, class_weights};
 use crate::metrics::{Metric, Predictions};
 use crate::model::{Document, default_threshold};
-use crate::{Backend, Dataset, Device, Features, Loss, Model, Result};
+use crate::{Backend, Dataset, Device, Features, Loss, Model, Result, Threads};
 
 /// What the round loop asks of an engine.
 pub(crate) trait Booster {
@@ -50,6 +50,11 @@ pub(crate) struct Setup<'a> {
 }
 
 impl Setup<'_> {
+    /// The same fit, on other features of the same rows.
+    pub fn with_data<'b>(&'b self, data: &'b Dataset<'b>, eval_sets: &'b [&'b Dataset<'b>]) -> Setup<'b> {
+        Setup { data, eval_sets, ..*self }
+    }
+
     /// Whether the training margins must be calibrated after this round.
     pub fn calibrates(&self, round: usize) -> bool {
         let is_needed = self.params.calibration == CalibrationMethod::Auto && !self.loss.is_logistic();
@@ -65,7 +70,7 @@ impl Setup<'_> {
 /// The state of a fit after a round.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress<'a> {
-    /// The rounds done.
+    /// The rounds done, in all the fits that this one is made of.
     pub rounds: usize,
     /// The metrics so far.
     pub history: &'a [Curve],
@@ -80,28 +85,70 @@ pub struct Fit {
     pub history: Vec<Curve>,
     /// Under early stopping, the best round, from 0.
     pub best_round: Option<usize>,
+    /// The predictions for rows that their trees had not seen: after the automatic fit, or [`Trainer::holding_out`].
+    pub held_out: Option<HeldOut>,
     /// The device that did the work.
     pub device: Device,
     /// What the user should be told, such as that no tree could split.
     pub warnings: Vec<String>,
 }
 
-type Observer<'a> = Box<dyn FnMut(Progress) -> Result<()> + 'a>;
+/// Rows that were held out, and what was predicted for them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeldOut {
+    /// Their places among the training rows, or none if they are the last evaluation set.
+    pub rows: Option<Vec<u32>>,
+    /// Each one's probability of the positive class.
+    pub probabilities: Vec<f32>,
+    /// Each one's label.
+    pub labels: Vec<f32>,
+    /// Each one's weight, if there are weights.
+    pub weights: Option<Vec<f32>>,
+}
+
+impl HeldOut {
+    /// The calibration of the rows' margins.
+    pub(crate) fn platt(&self, margins: &[f32]) -> Platt {
+        Platt::fit(margins, &self.labels, self.weights.as_deref())
+    }
+
+    /// The predictions, to score or to choose a threshold on.
+    pub fn predictions(&self, threads: Threads) -> Result<Predictions<'_>> {
+        Predictions::from_probabilities(&self.probabilities, &self.labels, self.weights.as_deref(), threads)
+    }
+}
+
+pub(crate) type Observer<'a> = Box<dyn FnMut(Progress) -> Result<()> + 'a>;
 
 /// A fit with evaluation sets, metrics or a progress callback. Callbacks run on the calling thread.
 pub struct Trainer<'a> {
     pub(crate) params: &'a Params,
-    eval_sets: Vec<(String, &'a Dataset<'a>)>,
+    pub(crate) eval_sets: Vec<(String, &'a Dataset<'a>)>,
     own_metrics: Vec<Scorer<'a>>,
-    threshold: Option<f64>,
-    observer: Option<Observer<'a>>,
+    pub(crate) threshold: Option<f64>,
+    pub(crate) folds: Option<usize>,
+    /// Whether early stopping leaves the model its rounds after the best.
+    pub(crate) keeps_all_rounds: bool,
+    /// The rounds of earlier fits that the observer has heard of.
+    pub(crate) rounds_before: usize,
+    pub(crate) observer: Option<Observer<'a>>,
     pub(crate) backend: Option<Backend>,
 }
 
 impl<'a> Trainer<'a> {
     /// A trainer with no evaluation set.
     pub fn new(params: &'a Params) -> Self {
-        Self { params, eval_sets: Vec::new(), own_metrics: Vec::new(), threshold: None, observer: None, backend: None }
+        Self {
+            params,
+            eval_sets: Vec::new(),
+            own_metrics: Vec::new(),
+            threshold: None,
+            folds: None,
+            keeps_all_rounds: false,
+            rounds_before: 0,
+            observer: None,
+            backend: None,
+        }
     }
 
     /// Adds rows to score after every round. They have the training data's columns and category indices.
@@ -133,7 +180,14 @@ impl<'a> Trainer<'a> {
         self
     }
 
-    /// Calls `observer` after every round. An error from it ends the fit with that error.
+    /// Has the fit give [`Fit::held_out`] even with a number of rounds, at the cost of a fit for each of this many
+    /// folds. The automatic fit always gives it, and without this takes five.
+    pub fn holding_out(mut self, folds: usize) -> Self {
+        self.folds = Some(folds);
+        self
+    }
+
+    /// Calls `observer` after every round, or where small fits run side by side, after every few of those. An error from it ends the fit with that error.
     pub fn on_round(mut self, observer: impl FnMut(Progress) -> Result<()> + 'a) -> Self {
         self.observer = Some(Box::new(observer));
         self
@@ -174,11 +228,11 @@ impl<'a> Trainer<'a> {
                     kept = calibration;
                 }
                 if let Some(observer) = &mut self.observer {
-                    observer(Progress { rounds: round + 1, history: &evaluation.history })?;
+                    observer(Progress { rounds: self.rounds_before + round + 1, history: &evaluation.history })?;
                 }
                 match verdict {
-                    Verdict::Best => booster.mark_best()?,
-                    Verdict::GoOn => {}
+                    Verdict::Best if !self.keeps_all_rounds => booster.mark_best()?,
+                    Verdict::Best | Verdict::GoOn => {}
                     Verdict::Stop => break,
                 }
             }
@@ -195,10 +249,11 @@ impl<'a> Trainer<'a> {
             warnings.push(SPARSE_WITH_NAN.into());
         }
         let (best_round, device) = (evaluation.best_round(), backend.device());
-        Ok(Fit { model, best_round, history: evaluation.history, device, warnings })
+        Ok(Fit { model, best_round, history: evaluation.history, held_out: None, device, warnings })
     }
 }
 
+pub(crate) const NO_SPLIT: &str = "no tree could split, so every row gets the same prediction";
 const SPARSE_WITH_NAN: &str = "the sparse matrix holds NaN, which plain XGBoost cannot tell from its absent cells. \
     To serve this model there, give it dense rows";
 
@@ -223,5 +278,5 @@ fn why_no_split(setup: &Setup) -> String {
             params.min_child_weight, params.gamma
         )
     };
-    format!("no tree could split, so every row gets the same prediction: {reason}")
+    format!("{NO_SPLIT}: {reason}")
 }

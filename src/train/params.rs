@@ -1,12 +1,12 @@
 //! The training parameters, and what makes them valid.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::ensure;
-use crate::tree::{MAX_DEPTH, Sampling, SplitRules};
+use crate::tree::{MAX_DEPTH, Randomness, Sampling, SplitRules};
 use crate::{Device, Error, Hessian, Loss, Model, Result, Threads};
 
 /// The most bins a feature has in the native engine.
@@ -76,11 +76,14 @@ macro_rules! params {
         #[serde(default, deny_unknown_fields)]
         pub struct Params {
             $($(#[doc = $help])+ pub $name: $kind,)*
+            /// The names that [`set`](Self::set) was given. The automatic fit leaves these alone even at their defaults.
+            #[serde(skip)]
+            pub given: BTreeSet<String>,
         }
 
         impl Default for Params {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default,)* given: BTreeSet::new() }
             }
         }
 
@@ -103,7 +106,7 @@ params! {
     hessian: Hessian = Hessian::Safe, Never;
     /// auto makes the margins log-odds of the true rate; none leaves them as the loss left them.
     calibration: CalibrationMethod = CalibrationMethod::Auto, Never;
-    /// The number of boosting rounds.
+    /// The number of boosting rounds, or auto, which also chooses the parameters that were left unset.
     n_estimators: usize = 100, Never;
     /// The factor on every leaf value.
     learning_rate: f64 = 0.1, Always, "eta";
@@ -127,6 +130,15 @@ params! {
     sampling_method: SamplingMethod = SamplingMethod::Uniform, Trees;
     /// The share of features that each tree may split on.
     colsample_bytree: f64 = 1.0, Trees;
+    /// The share of the tree's features that each level may split on.
+    colsample_bylevel: f64 = 1.0, Trees;
+    /// The share of the level's features that each node may split on.
+    colsample_bynode: f64 = 1.0, Trees;
+    /// Whether each numeric feature offers a node only one threshold, drawn at random. Native engine only.
+    extra_trees: bool = false, Never;
+    /// A feature with fewer categories than this is split one against the rest, and any other by groups. By default, the
+    /// native engine splits every one against the rest.
+    max_cat_to_onehot: Option<usize> = None, Trees;
     /// A second factor on the weight of the positive class.
     scale_pos_weight: f64 = 1.0, Never;
     /// The sigmoid of the starting margin. By default, the start is the constant margin of least loss.
@@ -150,13 +162,58 @@ params! {
     xgboost_params: BTreeMap<String, Value> = BTreeMap::new(), Translated;
 }
 
+/// The parameters that the automatic fit chooses where they are unset, besides the rounds.
+pub const CHOSEN: [&str; 10] = [
+    "learning_rate",
+    "max_depth",
+    "min_child_weight",
+    "reg_lambda",
+    "max_bin",
+    "subsample",
+    "sampling_method",
+    "colsample_bynode",
+    "extra_trees",
+    "max_cat_to_onehot",
+];
+
 impl Params {
-    /// Sets one parameter by its name. The error names a parameter that is unknown or a value of the wrong kind.
+    /// The `n_estimators` of the automatic fit.
+    pub const AUTO: usize = usize::MAX;
+
+    /// The parameters of the automatic fit, which chooses the rounds and those of [`CHOSEN`] that are unset.
+    pub fn auto() -> Self {
+        Self { n_estimators: Self::AUTO, ..Self::default() }
+    }
+
+    /// Whether these ask for the automatic fit.
+    pub fn is_automatic(&self) -> bool {
+        self.n_estimators == Self::AUTO
+    }
+
+    /// Every parameter as a user gives it: those of [`CHOSEN`] are null where they are at their defaults and were not
+    /// [given](Self::given), and the rounds may be "auto".
+    pub fn as_given(&self) -> serde_json::Map<String, Value> {
+        let (mut all, defaults) = (self.to_map(), Self::default().to_map());
+        for name in CHOSEN {
+            if !self.given.contains(name) && all[name] == defaults[name] {
+                all[name] = Value::Null;
+            }
+        }
+        if self.is_automatic() {
+            all["n_estimators"] = "auto".into();
+        }
+        all
+    }
+
+    /// Sets one parameter by its name. Null unsets one of [`CHOSEN`]. The error names a parameter that is unknown or a value of the wrong kind.
     pub fn set(&mut self, name: &str, value: Value) -> Result<()> {
         let mut all = self.to_map();
         ensure!(all.contains_key(name), Parameter, "there is no parameter {name:?}");
         let problem = |error| Error::Parameter(format!("{name} cannot be {value}: {error}"));
+        let is_unset = value.is_null() && CHOSEN.contains(&name);
         let taken = match (&value, value.as_f64()) {
+            _ if is_unset => Self::default().to_map()[name].take(),
+            (Value::String(text), _) if name == "n_estimators" && text == "auto" => Self::AUTO.into(),
             (Value::String(_), _) if name == "eval_metric" => vec![value.clone()].into(),
             // Search libraries hand out whole numbers as floats.
             (_, Some(number)) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
@@ -165,7 +222,13 @@ impl Params {
             _ => value.clone(),
         };
         all.insert(name.into(), taken);
-        *self = serde_json::from_value(all.into()).map_err(problem)?;
+        let params = serde_json::from_value(all.into()).map_err(problem)?;
+        *self = Self { given: std::mem::take(&mut self.given), ..params };
+        if is_unset {
+            self.given.remove(name);
+        } else if CHOSEN.contains(&name) {
+            self.given.insert(name.into());
+        }
         Ok(())
     }
 
@@ -184,7 +247,7 @@ impl Params {
         let mut params =
             Self { focal_gamma: loss.focal_gamma(), imbalance_alpha: loss.imbalance_alpha(), ..Self::default() };
         let damaged = |error| Error::DamagedModel(format!("its parameters cannot be read: {error}"));
-        for (name, default) in params.to_map() {
+        for (name, default) in params.as_given() {
             if let Some(value) = model.params().get(&name).filter(|value| **value != default) {
                 params.set(&name, value.clone()).map_err(damaged)?;
             }
@@ -193,8 +256,9 @@ impl Params {
     }
 
     /// Stores them for [`of_model`](Self::of_model).
-    pub(super) fn store_in(&self, model: &mut Model) {
-        model.add_params(self.to_map().into_iter().filter(|(name, _)| name != "device" && name != "n_jobs").collect());
+    pub(crate) fn store_in(&self, model: &mut Model) {
+        model
+            .add_params(self.as_given().into_iter().filter(|(name, _)| name != "device" && name != "n_jobs").collect());
     }
 
     /// The parameters as they take effect, checked: with ours taken out of `xgboost_params`, and `gpu_hist` spelt out.
@@ -229,6 +293,8 @@ impl Params {
         params.check_ranges()?;
         if params.engine == Engine::Native {
             params.check_native()?;
+        } else {
+            ensure!(!params.extra_trees, Parameter, "extra_trees needs engine=\"native\": XGBoost has no such trees");
         }
         Ok(params)
     }
@@ -248,19 +314,25 @@ impl Params {
                 "{name} must be finite and not negative, not {value}"
             );
         }
-        for (name, value) in [("subsample", self.subsample), ("colsample_bytree", self.colsample_bytree)] {
+        for (name, value) in [
+            ("subsample", self.subsample),
+            ("colsample_bytree", self.colsample_bytree),
+            ("colsample_bylevel", self.colsample_bylevel),
+            ("colsample_bynode", self.colsample_bynode),
+        ] {
             ensure!(value > 0.0 && value <= 1.0, Parameter, "{name} must be above 0 and at most 1, not {value}");
         }
         if let Some(score) = self.base_score {
             ensure!(score > 0.0 && score < 1.0, Parameter, "base_score must be between 0 and 1, not {score}");
         }
         ensure!(
-            (1..=1_000_000).contains(&self.n_estimators),
+            self.is_automatic() || (1..=1_000_000).contains(&self.n_estimators),
             Parameter,
-            "n_estimators must be from 1 to 1,000,000, not {}",
+            "n_estimators must be auto or from 1 to 1,000,000, not {}",
             self.n_estimators
         );
         ensure!(self.max_bin >= 2, Parameter, "max_bin must be at least 2, not {}", self.max_bin);
+        ensure!(self.max_cat_to_onehot != Some(0), Parameter, "max_cat_to_onehot must be at least 1");
         ensure!(self.early_stopping_rounds != Some(0), Parameter, "early_stopping_rounds must be at least 1");
         self.loss().map(drop)
     }
@@ -305,6 +377,12 @@ impl Params {
     pub(crate) fn split_rules(&self) -> SplitRules {
         let Self { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, .. } = *self;
         SplitRules { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate }
+    }
+
+    /// The sampling of features and thresholds, as the backends take it.
+    pub(crate) fn randomness(&self) -> Randomness {
+        let shares = [self.colsample_bytree, self.colsample_bylevel, self.colsample_bynode];
+        Randomness { shares, extra_trees: self.extra_trees }
     }
 
     /// The row sampling, as the backends take it.

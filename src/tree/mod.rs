@@ -7,7 +7,7 @@ pub mod sampling;
 mod split;
 mod sums;
 
-pub use limits::NodeLimits;
+pub use limits::{NodeLimits, Randomness};
 pub use rules::{LEAST_GAIN, SplitRules};
 pub use sampling::Sampling;
 pub use split::{BinSet, Condition, Split};

@@ -1,5 +1,7 @@
 //! XGBoost's rules for leaf weights and for the gain of a split.
 
+use std::ops::Range;
+
 use super::split::candidates;
 use super::{Condition, Scale, Split, Sums};
 use crate::data::cuts::{BINS, Column};
@@ -56,20 +58,20 @@ impl SplitRules {
         gain > LEAST_GAIN && gain >= self.gamma
     }
 
-    /// The split of the greatest gain among some columns, each with its index and histogram, whether or not it gains
-    /// enough. Among equal gains the first column wins.
+    /// The split of the greatest gain among some columns, each with its index, its histogram and the candidates that
+    /// it offers, whether or not it gains enough. Among equal gains the first column wins.
     pub fn best_split<'a>(
         &self,
         scale: Scale,
         total: Sums,
-        columns: impl Iterator<Item = (usize, &'a Column, [Sums; BINS])>,
+        columns: impl Iterator<Item = (usize, &'a Column, [Sums; BINS], Range<usize>)>,
     ) -> Option<Split> {
         let mut best: Option<Split> = None;
-        for (index, column, histogram) in columns {
+        for (index, column, histogram, offered) in columns {
             for (bin, missing_left, left) in candidates(column, &histogram, total) {
                 let gain = self.gain(scale, left, total);
                 let is_allowed = left.hess.min((total - left).hess) as f64 >= self.least_child(scale);
-                if is_allowed && best.is_none_or(|best| gain > best.gain) {
+                if is_allowed && offered.contains(&bin) && best.is_none_or(|best| gain > best.gain) {
                     let condition = Condition::candidate(column.is_categorical(), bin as u8);
                     best = Some(Split { column: index as u32, condition, missing_left, gain });
                 }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::{OutOfFold, Plan};
+use crate::backend::EvalMargins;
 use crate::error::ensure;
-use crate::model::Importance;
+use crate::metrics::{Metric, Predictions};
+use crate::model::{Forest, Importance};
 use crate::train::Curve;
-use crate::{Dataset, Device, Loss, Params, Result, Threads, Trainer};
+use crate::{Backend, Dataset, Device, Loss, Model, Params, Result, Threads, Trainer};
 
 /// Up to this many cells, threads gain more from a fold each than from sharing a fit, and the copies are small.
-const SMALL_CELLS: usize = 2_000_000;
+pub(super) const SMALL_CELLS: usize = 2_000_000;
 
 /// Called after every round of every fit, from any thread. An error from it ends the work with that error.
 pub type OnRound<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -56,10 +58,16 @@ impl Fold {
             "early_stopping_rounds cannot be used in cross-validation: it would choose the rounds on the rows that score them"
         );
         let mut trainer = Trainer::new(params).on_round(|_| on_round());
-        if !params.eval_metric.is_empty() {
-            trainer = trainer.eval_set("training", &self.training).eval_set("held out", &self.held_out);
+        let sets = [("training", &self.training), ("held out", &self.held_out)];
+        // The automatic fit would choose by an evaluation set, so its curves are drawn afterwards.
+        if !params.eval_metric.is_empty() && !params.is_automatic() {
+            trainer = sets.into_iter().fold(trainer, |trainer, (name, set)| trainer.eval_set(name, set));
         }
         let mut fit = trainer.fit(&self.training)?;
+        if let Some(metric) = params.eval_metric.last().filter(|_| params.is_automatic()) {
+            fit.history =
+                sets.into_iter().map(|set| curve_of(&fit.model, set, metric.parse()?)).collect::<Result<_>>()?;
+        }
         fit.model.set_threads(params.threads());
         let mut margins = fit.model.margins(self.held_out.features())?;
         let probabilities = fit.model.loss().probabilities(&margins, params.threads())?;
@@ -79,6 +87,22 @@ impl Fold {
             warnings: fit.warnings,
         })
     }
+}
+
+/// A metric after each hundredth of a model's trees. Their margins are calibrated, so the loss is the log loss.
+fn curve_of(model: &Model, (name, set): (&str, &Dataset), metric: Metric) -> Result<Curve> {
+    let (metric, trees) = (if metric == Metric::Loss { Metric::LogLoss } else { metric }, model.trees());
+    let mut margins = EvalMargins::Base(model.base_margin());
+    let score = |part: usize| {
+        let forest =
+            Forest::new(&trees[part * trees.len() / 100..(part + 1) * trees.len() / 100], None, model.features())?;
+        margins.add(&forest, set, &Backend::cpu(), model.threads())?;
+        let margins = margins.on_host(set.labels().len())?;
+        let predictions =
+            Predictions::from_margins(&margins, set.labels(), set.weights(), model.loss(), model.threads())?;
+        Ok(predictions.with_threshold(model.threshold()).score(metric))
+    };
+    Ok(Curve { set: name.into(), metric: metric.to_string(), values: (0..100).map(score).collect::<Result<_>>()? })
 }
 
 /// The threads to spread the folds over, and the parameters of each fold's own fit.

@@ -1,4 +1,4 @@
-//! Cross-validation: pooled out-of-fold predictions, thresholds scored on rows that did not choose them, and
+//! All that holds rows out: the automatic fit, and cross-validation with its pooled out-of-fold predictions, thresholds scored on rows that did not choose them, and
 //! comparisons on the same folds.
 //!
 //! ```
@@ -16,13 +16,18 @@
 //! # Ok::<(), focalboost::Error>(())
 //! ```
 
+mod automatic;
 mod compare;
 mod folds;
+mod holdout;
+mod members;
 mod plan;
 mod pooled;
+mod recipe;
 #[cfg(test)]
 mod tests;
 
+pub use automatic::train;
 pub use compare::{Difference, differences, rival_losses};
 pub use folds::{FoldFit, Folds, OnRound, cross_validate};
 pub use plan::Plan;

@@ -44,6 +44,15 @@ fn usable_rows(data: &Dataset, folds: usize, keys: usize) -> Result<Vec<u32>> {
 }
 
 impl Plan {
+    /// The folds that suit the data: ordered by its times if it has any, else grouped if it has groups, else stratified.
+    pub fn for_data(data: &Dataset, folds: usize, random_state: u64) -> Result<Self> {
+        match (data.times(), data.groups()) {
+            (Some(times), _) => Self::time_ordered(data, times, folds),
+            (_, Some(groups)) => Self::grouped(data, groups, folds, random_state),
+            _ => Self::stratified(data, folds, random_state),
+        }
+    }
+
     /// Random folds, each with its share of both classes. As many folds as rows is leave-one-out.
     pub fn stratified(data: &Dataset, folds: usize, random_state: u64) -> Result<Self> {
         let rows = usable_rows(data, folds, data.labels().len())?;

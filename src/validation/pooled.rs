@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::FoldFit;
 use crate::error::ensure;
 use crate::metrics::{Confusion, Goal, Metric, Predictions, is_positive};
-use crate::train::Curve;
+use crate::train::{Curve, HeldOut};
 use crate::{Device, Error, Loss, Result, Threads};
 
 /// How rows are predicted positive. As text: a probability, or a [`Goal`].
@@ -60,6 +60,24 @@ pub struct OutOfFold {
     histories: Vec<Vec<Curve>>,
     device: Device,
     warnings: Vec<String>,
+}
+
+impl From<&HeldOut> for OutOfFold {
+    /// Takes every fifth row as a fold, so that a threshold is still scored on rows that did not choose it.
+    fn from(held_out: &HeldOut) -> Self {
+        let mut pooled = Self::default();
+        for fold in 0..held_out.labels.len().min(5) {
+            let (start, picked) = (pooled.rows.len(), (fold..held_out.labels.len()).step_by(5));
+            pooled.rows.extend(picked.map(|at| at as u32));
+            pooled.folds.push(start..pooled.rows.len());
+        }
+        let pick = |values: &[f32]| pooled.rows.iter().map(|&at| values[at as usize]).collect::<Vec<_>>();
+        let (probabilities, labels) = (pick(&held_out.probabilities), pick(&held_out.labels));
+        let (weights, margins) =
+            (held_out.weights.as_deref().map(pick), probabilities.iter().map(|p| (p / (1.0 - p)).ln()).collect());
+        let rows = pooled.rows.iter().map(|&at| held_out.rows.as_ref().map_or(at, |rows| rows[at as usize])).collect();
+        Self { rows, margins, probabilities, labels, weights, loss: Loss::LOGISTIC, ..pooled }
+    }
 }
 
 impl OutOfFold {

@@ -6,7 +6,7 @@ use crate::data::{Bins, Cuts};
 use crate::loss::{Calibration, MarginSummary};
 use crate::random::{hash, uniform};
 use crate::train::grow_tree;
-use crate::tree::{Condition, Node, NodeLimits, Sampling, Split, SplitRules, Tree};
+use crate::tree::{Condition, Node, NodeLimits, Randomness, Sampling, Split, SplitRules, Tree};
 use crate::{Backend, Loss, Params, Threads, Trainer};
 
 const RULES: SplitRules = SplitRules {
@@ -45,10 +45,14 @@ impl Binned {
     }
 }
 
-/// Every third tree may use only some of the columns.
+/// Every third tree may use only some of the columns. From the fifth tree on, the nodes' choices are random.
 fn limits(job: Job, round: u32) -> NodeLimits {
-    let columns = 0..job.features.cuts().columns().len();
-    NodeLimits { columns: columns.map(|column| round % 3 != 2 || column % 2 == 1).collect() }
+    let (cuts, random) = (job.features.cuts(), round.saturating_sub(3) as usize % 5);
+    let shares = [[1.0; 3], [1.0, 1.0, 0.5], [1.0; 3], [0.9, 0.7, 0.6], [1.0, 0.4, 1.0]][random];
+    let features = cuts.columns().last().map_or(1, |last| last.feature + 1);
+    let mut limits = NodeLimits::new(round, cuts, features, Randomness { shares, extra_trees: random & 2 != 0 });
+    limits.columns.iter_mut().step_by(2).for_each(|is_on| *is_on &= round % 3 != 2);
+    limits
 }
 
 /// The trees and the margins after them.
@@ -162,6 +166,12 @@ pub fn samples_like_the_reference(backend: &Backend) {
     }
     let small = Binned::new(Table::numeric(300, 4, 0.0).weighted(), 32);
     assert_like_the_reference(backend, Job { sampling: Sampling::GradientBased(0.5), ..small.job() }, 2);
+}
+
+pub fn draws_features_and_thresholds_like_the_reference(backend: &Backend) {
+    for binned in [Binned::new(Table::mixed(2500), 256), Binned::new(Table::numeric(1500, 37, 0.0).weighted(), 300)] {
+        assert_like_the_reference(backend, Job { max_depth: 4, ..binned.job() }, 8);
+    }
 }
 
 pub fn breaks_ties_by_the_rules(backend: &Backend) {

@@ -1,10 +1,13 @@
 //! Training and models through the public API. They need a `python3` that has XGBoost.
 
 mod against_xgboost;
+mod automatic;
 mod binning;
 mod calibration;
+mod grouping;
 mod models;
 mod params;
+mod randomised;
 mod rounds;
 mod sparse;
 

@@ -86,7 +86,7 @@ fn assert_like_the_dense_form(rows: &Rows, changes: Value, backend: Backend) -> 
     model.trees().iter().flat_map(|tree| tree.split_indices.clone()).max().unwrap()
 }
 
-fn variants() -> [Value; 6] {
+fn variants() -> [Value; 8] {
     [
         json!({"max_depth": 12, "min_child_weight": 0.05}),
         json!({"max_bin": 700, "min_child_weight": 4}),
@@ -94,6 +94,8 @@ fn variants() -> [Value; 6] {
         json!({"subsample": 0.2, "colsample_bytree": 0.5, "min_child_weight": 0}),
         json!({"subsample": 0.1, "sampling_method": "gradient_based", "max_bin": 16}),
         json!({"reg_alpha": 0.5, "max_delta_step": 1, "n_jobs": 1}),
+        json!({"colsample_bylevel": 0.7, "colsample_bynode": 0.5, "min_child_weight": 0.1}),
+        json!({"extra_trees": true, "max_bin": 300, "min_child_weight": 0.1}),
     ]
 }
 
@@ -139,7 +141,7 @@ fn features_of_many_columns_give_the_same_model_in_both_forms() {
     let tables = [Rows::new(5000, 0.3, 0.0, 1), Rows::new(5000, 0.3, 0.1, 2).weighted().categorical(8, 1500)];
     for (at, mut changes) in variants().into_iter().enumerate() {
         (changes["max_bin"], changes["n_jobs"]) = (json!([1024, 256, 4096][at % 3]), json!(3));
-        changes["subsample"] = json!([1.0, 0.6][at / 3]);
+        changes["subsample"] = json!([1.0, 0.6][at / 3 % 2]);
         assert!(tables.iter().all(|rows| assert_like_the_dense_form(rows, changes.clone(), Backend::cpu()) > 4));
     }
 }

@@ -7,7 +7,7 @@ use super::partition::Partition;
 use super::rows::RowSet;
 use super::sample::Sample;
 use super::source::Source;
-use super::split::{Best, GroupColumns, Searcher};
+use super::split::{Best, GroupColumns, NodeAt, Searcher};
 use super::{Cpu, workers_for};
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::TILE;
@@ -21,6 +21,7 @@ const LEAST_ROWS_TO_KEEP: usize = 512;
 struct Node {
     sums: Sums,
     rows: usize,
+    key: u32,
 }
 
 /// The root, or two siblings with the smaller first, and their parent's histograms if they were kept.
@@ -32,6 +33,7 @@ struct Siblings {
 /// What a task does for one of two siblings.
 struct NodeTask {
     node: usize,
+    depth: usize,
     sums: Sums,
     from_rows: bool,
     workers: usize,
@@ -55,7 +57,7 @@ pub(super) struct CpuGrower<'a> {
     sample: Option<Sample>,
     /// The scale of the gradients that choose the splits.
     scale: Scale,
-    columns: Vec<bool>,
+    limits: NodeLimits,
     /// A node has a histogram for each tile with a chosen column, and then for each block.
     tiles: Vec<TilePlan>,
     blocks: Vec<ColumnBlock>,
@@ -93,7 +95,7 @@ impl<'a> CpuGrower<'a> {
             partition: Partition::new(cpu.level, job.threads),
             sample,
             scale,
-            columns: Vec::new(),
+            limits: NodeLimits::default(),
             tiles: Vec::new(),
             blocks,
             searched: Vec::new(),
@@ -131,7 +133,6 @@ impl<'a> CpuGrower<'a> {
         let lane = |&index: &usize| chosen[index].then(|| (&bins.cuts().columns()[index], index..index + 1));
         self.searched
             .extend(self.job.threads.map(&self.blocks, |block| GroupColumns::of(block.columns.iter().map(lane))));
-        self.columns = chosen.to_vec();
     }
 
     /// The bins, gradients and partition of the rows that choose the splits.
@@ -183,6 +184,7 @@ impl<'a> CpuGrower<'a> {
             let keep = may_split(node) && least_kept.is_some_and(|least| (rows, node) >= least);
             NodeTask {
                 node,
+                depth: level.depth,
                 sums,
                 from_rows: from_rows(siblings, at),
                 workers: workers_for(rows, all_rows, self.job.threads),
@@ -212,7 +214,8 @@ impl<'a> CpuGrower<'a> {
             }
             let Some(histogram) = built.or_else(|| parent.take()) else { continue };
             if task.may_split {
-                *best = search.best(&histogram, builder.layout(), &self.searched[part], task.sums);
+                let node = NodeAt { limits: &self.limits, depth: task.depth, key: self.nodes[task.node].key };
+                *best = search.best(&histogram, builder.layout(), &self.searched[part], task.sums, node);
             }
             if task.keep { *kept = Some(histogram) } else { builder.pool.give(histogram) }
         }
@@ -270,11 +273,12 @@ impl Builder for CpuGrower<'_> {
             Some(sample) => sample.draw(seed, self.bins.whole, &self.pairs, self.all.0)?,
             None => self.all,
         };
-        if self.columns != limits.columns {
+        if self.limits.columns != limits.columns {
             self.plan_columns(&limits.columns);
         }
+        self.limits.clone_from(limits);
         self.scale = scale;
-        self.nodes = vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum() }];
+        self.nodes = vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum(), key: limits.key }];
         self.open = vec![Siblings { nodes: vec![0], parent: Vec::new() }];
         Ok(())
     }
@@ -292,7 +296,9 @@ impl Builder for CpuGrower<'_> {
                 continue;
             };
             self.open.push(Siblings { nodes: vec![self.nodes.len(), self.nodes.len() + 1], parent: kept });
-            self.nodes.extend([best.left, self.nodes[node].sums - best.left].map(|sums| Node { sums, rows: 0 }));
+            let (sums, keys) =
+                ([best.left, self.nodes[node].sums - best.left], NodeLimits::child_keys(self.nodes[node].key));
+            self.nodes.extend([0, 1].map(|side| Node { sums: sums[side], rows: 0, key: keys[side] }));
         }
         let counts = match &mut self.sample {
             Some(_) if level.is_last => Vec::new(),

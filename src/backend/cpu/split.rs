@@ -1,5 +1,6 @@
 //! [`SplitRules::best_split`], with one column in each vector lane.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -8,7 +9,7 @@ use fearless_simd::{Level, dispatch};
 use super::histogram::{BinRow, Group, LANES, Layout};
 use crate::Hessian;
 use crate::data::cuts::Column;
-use crate::tree::{Condition, Scale, Split, SplitRules, Sums};
+use crate::tree::{Condition, NodeLimits, Scale, Split, SplitRules, Sums};
 
 /// A node's best split so far.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +39,10 @@ fn beats((score, column): (f64, u32), (other_score, other_column): (f64, u32)) -
 pub(super) struct GroupColumns {
     /// Of the column, or of a bundle's first flag. No other column lies among a bundle's, so this decides ties too.
     index: [u32; LANES],
-    is_bundle: [bool; LANES],
+    /// The number of columns that it holds, which is above 1 in a bundle.
+    members: [usize; LANES],
+    /// The bins of the first candidate that is offered, and of the one after the last.
+    first_candidate: [f64; LANES],
     candidates: [f64; LANES],
     /// All bits set, or none.
     is_numeric: [i64; LANES],
@@ -55,13 +59,51 @@ impl GroupColumns {
                 continue;
             };
             group.index[lane] = members.start as u32;
-            group.is_bundle[lane] = members.len() > 1;
+            group.members[lane] = members.len();
             group.candidates[lane] = column.candidates() as f64;
             group.is_numeric[lane] = -i64::from(!column.is_categorical());
             group.has_missing[lane] = -i64::from(column.has_missing);
         }
         groups
     }
+
+    /// [`NodeLimits::offered`] for each lane. A flag of a bundle that is not offered gets its bin emptied in a copy.
+    fn offered<'a>(&self, node: NodeAt, group: &'a [BinRow]) -> (Self, Cow<'a, [BinRow]>) {
+        let (NodeAt { limits, depth, key }, mut own, mut group) = (node, self.clone(), Cow::from(group));
+        for lane in (0..LANES).filter(|&lane| self.candidates[lane] > 0.0) {
+            let (index, count) = (self.index[lane] as usize, self.candidates[lane] as usize);
+            let offered = if self.members[lane] > 1 {
+                for flag in (0..self.members[lane]).filter(|flag| !limits.allows(depth, key, index + flag)) {
+                    group.to_mut()[flag].0[lane] = Sums::default();
+                }
+                0..count
+            } else if !limits.allows(depth, key, index) {
+                0..0
+            } else if limits.extra_trees && self.is_numeric[lane] != 0 {
+                let (has_rows, has_missing) = (|bin: &BinRow| bin.0[lane].hess != 0, self.has_missing[lane] != 0);
+                let values = &group[..=count.min(255 - usize::from(has_missing))];
+                let end = values
+                    .iter()
+                    .rposition(has_rows)
+                    .map(|last| last + usize::from(has_missing && has_rows(&group[group.len() - 1])));
+                let occupied = values.iter().position(has_rows).unwrap_or(0)..end.unwrap_or(0).min(count);
+                NodeLimits::drawn_threshold(key, index, occupied)
+            } else {
+                0..count
+            };
+            (own.first_candidate[lane], own.candidates[lane]) =
+                if offered.is_empty() { (0.0, 0.0) } else { (offered.start as f64, offered.end as f64) };
+        }
+        (own, group)
+    }
+}
+
+/// What decides a node's random choices.
+#[derive(Clone, Copy)]
+pub(super) struct NodeAt<'a> {
+    pub limits: &'a NodeLimits,
+    pub depth: usize,
+    pub key: u32,
 }
 
 /// The rules in the units of one tree's fixed-point sums.
@@ -113,12 +155,22 @@ impl Searcher {
     }
 
     /// The best split among a histogram's columns, whether or not it gains enough.
-    pub fn best(&self, histogram: &[BinRow], layout: &Layout, columns: &[GroupColumns], total: Sums) -> Option<Best> {
+    pub fn best(
+        &self,
+        histogram: &[BinRow],
+        layout: &Layout,
+        columns: &[GroupColumns],
+        total: Sums,
+        node: NodeAt,
+    ) -> Option<Best> {
         let (mut best, mut place) = ((0.0, 0), None);
         let groups = layout.groups().iter().zip(columns);
         for (group, columns) in groups.filter(|(group, _)| !self.is_too_sparse(histogram, group, total)) {
             let group = &histogram[group.rows.clone()];
-            let winners = dispatch!(self.level, simd => self.scan_group(simd, group, columns, total));
+            let offered = node.limits.vary_by_node().then(|| columns.offered(node, group));
+            let (own, sums) = offered.as_ref().map_or((columns, group), |(own, sums)| (own, sums));
+            let winners =
+                dispatch!(self.level, simd => self.scan_group(simd, sums, own, total, node.limits.extra_trees));
             for (lane, [without, with]) in winners.into_iter().enumerate() {
                 let is_earlier = columns.is_numeric[lane] == 0 && with.1 < without.1;
                 let takes_missing = with.0 > without.0 || (with.0 == without.0 && is_earlier);
@@ -136,7 +188,7 @@ impl Searcher {
             group[if is_numeric { 0 } else { bin }..=bin].iter().chain(missing).map(|bin| bin.0[lane]).sum();
         let left = if is_numeric { part } else { total - part };
         let gain = self.rules.gain(self.scale, left, total);
-        let split = if columns.is_bundle[lane] {
+        let split = if columns.members[lane] > 1 {
             Split { column: best.1 + bin as u32, condition: Condition::Threshold(0), missing_left: false, gain }
         } else {
             let condition = Condition::candidate(!is_numeric, bin as u8);
@@ -146,7 +198,14 @@ impl Searcher {
     }
 
     #[inline(always)]
-    fn scan_group<S: Simd>(&self, simd: S, group: &[BinRow], columns: &GroupColumns, total: Sums) -> Winners {
+    fn scan_group<S: Simd>(
+        &self,
+        simd: S,
+        group: &[BinRow],
+        columns: &GroupColumns,
+        total: Sums,
+        is_drawn: bool,
+    ) -> Winners {
         let mut winners = [[(0.0, 0.0); 2]; LANES];
         let is_plain = self.alpha == 0.0 && self.largest_step == f64::INFINITY;
         for first in (0..LANES).step_by(S::f64s::LEN) {
@@ -154,10 +213,11 @@ impl Searcher {
             let any_missing = (first..first + S::f64s::LEN)
                 .any(|lane| columns.has_missing[lane] != 0 && missing[lane] != Sums::default());
             let found = match (is_plain, any_missing) {
-                (true, false) => self.scan::<S, true, false>(simd, group, columns, first, total),
-                (true, true) => self.scan::<S, true, true>(simd, group, columns, first, total),
-                (false, false) => self.scan::<S, false, false>(simd, group, columns, first, total),
-                (false, true) => self.scan::<S, false, true>(simd, group, columns, first, total),
+                _ if is_drawn => self.scan::<S, false, true, true>(simd, group, columns, first, total),
+                (true, false) => self.scan::<S, true, false, false>(simd, group, columns, first, total),
+                (true, true) => self.scan::<S, true, true, false>(simd, group, columns, first, total),
+                (false, false) => self.scan::<S, false, false, false>(simd, group, columns, first, total),
+                (false, true) => self.scan::<S, false, true, false>(simd, group, columns, first, total),
             };
             for lane in 0..S::f64s::LEN {
                 winners[first + lane] = [(found[0][lane], found[1][lane]), (found[2][lane], found[3][lane])];
@@ -168,7 +228,7 @@ impl Searcher {
 
     /// The [`Winners`] of one vector of lanes from `first` on, as scores, bins, scores and bins.
     #[inline(always)]
-    fn scan<S: Simd, const PLAIN: bool, const MISSING: bool>(
+    fn scan<S: Simd, const PLAIN: bool, const MISSING: bool, const DRAWN: bool>(
         &self,
         simd: S,
         group: &[BinRow],
@@ -186,10 +246,19 @@ impl Searcher {
         let (zero, later_wins_ties) = (S::f64s::splat(simd, 0.0), is_numeric.simd_lt(0));
         let (mut grad, mut hess) = (S::i64s::splat(simd, 0), S::i64s::splat(simd, 0));
         let (mut found, mut bin) = ([zero; 4], zero);
+        let first_candidate = S::f64s::from_slice(simd, &columns.first_candidate[first..first + S::f64s::LEN]);
         for sums in &group[..candidates.reduce_max() as usize] {
             let (more_grad, more_hess) = load(simd, sums, first);
             (grad, hess) = ((grad & is_numeric) + more_grad, (hess & is_numeric) + more_hess);
-            let (part, exists): ([S::f64s; 2], _) = ([grad.to_float(), hess.to_float()], bin.simd_lt(candidates));
+            let mut exists = bin.simd_lt(candidates);
+            if DRAWN {
+                exists &= bin.simd_ge(first_candidate);
+                if !exists.any_true() {
+                    bin += 1.0;
+                    continue;
+                }
+            }
+            let part: [S::f64s; 2] = [grad.to_float(), hess.to_float()];
             let score = self.score::<S, PLAIN>(simd, part, total, exists);
             (found[0], found[1]) = (found[0].max(score), score.simd_gt(found[0]).select(bin, found[1]));
             if MISSING {

@@ -4,7 +4,7 @@ use super::arrays::Binning;
 use super::catalog::TRANSPOSE_BINS;
 use super::context::{Array, Bindings, Context, needing};
 use super::driver::{Args, Gpu, Slot};
-use super::records::{Candidate, Level, Node, Shard, Subtraction, Tally, has_byte_nodes};
+use super::records::{Candidate, Coding, Level, Node, Shard, Subtraction, Tally, has_byte_nodes};
 use super::shards::{self, Binned, ColumnSums, Labelled};
 use crate::backend::{Job, JobFeatures, Sums};
 use crate::error::ensure;
@@ -80,7 +80,7 @@ pub(super) struct Memory<G: Gpu> {
     pub slots: u32,
     pub histograms: Array<G, ColumnSums>,
     candidates: Array<G, Candidate>,
-    pub codings: Array<G, u32>,
+    pub codings: Array<G, Coding>,
     pub tally: Array<G, Tally>,
     scores: Array<G, f32>,
     pub nodes: Array<G, Node>,

@@ -14,8 +14,8 @@ use super::context::Context;
 use super::driver::{Args, Gpu, Kernel, Slot};
 use super::fit::Memory;
 use super::records::{
-    self, Batch, CATEGORICAL, Draw, FROM_LAST_NODE, FROM_ROOT, Level, Line, LossArgs, MISSING_LEFT, Node, QUANTIZES,
-    Rules, SUBTRACTS,
+    self, Batch, CATEGORICAL, Coding, Draw, FROM_LAST_NODE, FROM_ROOT, Level, Line, LossArgs, MISSING_LEFT, Node,
+    NodeCounts, QUANTIZES, Rules, SUBTRACTS,
 };
 use crate::backend::{self, Builder, Job, Leaves, Rows, Search};
 use crate::error::ensure;
@@ -43,8 +43,8 @@ pub(super) struct DeviceGrower<'a, G: Gpu> {
     /// Its `level` is the deepest that has been opened.
     args: Args,
     parents: Option<Kept>,
-    /// The columns that `memory.codings` offers.
-    columns: Vec<bool>,
+    /// What `memory.codings` holds.
+    codings: Vec<Coding>,
     /// Whether the gradients are those of the margins, with nothing of a tree tallied yet.
     is_fresh: bool,
     /// Whether every row's entry in `node_of` belongs to this tree.
@@ -74,7 +74,7 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             memory,
             args,
             parents: None,
-            columns: Vec::new(),
+            codings: Vec::new(),
             is_fresh: false,
             is_routed: false,
             thread: std::thread::current().id(),
@@ -147,7 +147,7 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     fn split_batch(&self) -> Result<()> {
         let Self { levels: context, memory, args, .. } = self;
         let (columns, nodes, first_slot) =
-            (self.columns.len(), args.batch.nodes as usize, args.batch.first_slot as usize);
+            (self.codings.len(), args.batch.nodes as usize, args.batch.first_slot as usize);
         context.clear(&memory.histograms, first_slot * columns..(first_slot + nodes) * columns)?;
         for rows in &memory.shards {
             let mut args = *args;
@@ -222,19 +222,25 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
 }
 
 impl<G: Gpu> Builder for DeviceGrower<'_, G> {
-    fn open_root(&mut self, seed: u32, NodeLimits { columns }: &NodeLimits) -> Result<()> {
+    fn open_root(&mut self, seed: u32, limits @ NodeLimits { columns, ranks, .. }: &NodeLimits) -> Result<()> {
         self.enter()?;
         let count = self.job.features.cuts().columns().len();
         ensure!(columns.len() == count, Data, "{} columns are marked, but there are {count}", columns.len());
-        if self.columns != *columns {
-            let offered = self.job.features.cuts().columns().iter().zip(columns);
-            let codings: Vec<u32> = offered.map(|(column, &on)| if on { records::coding(column) } else { 0 }).collect();
+        let offered = self.job.features.cuts().columns().iter().zip(columns).zip(ranks);
+        let coding =
+            |((column, &is_on), &rank)| Coding { flags: if is_on { records::coding(column) } else { 0 }, rank };
+        let codings: Vec<Coding> = offered.map(coding).collect();
+        if self.codings != codings {
             self.context.write(&self.memory.codings, 0, &codings)?;
-            self.columns = columns.to_vec();
+            self.codings = codings;
         }
+        self.args.limits = NodeCounts::new(limits);
         self.args.level = Level { width: 1, ..Level::default() };
         (self.parents, self.is_fresh, self.is_routed) = (None, false, false);
         self.sample(seed)?;
+        if limits.vary_by_node() {
+            return self.context.write(&self.memory.nodes, 0, &[Node { key: limits.key, ..Node::default() }]);
+        }
         self.levels.clear(&self.memory.nodes, 0..1)
     }
 

@@ -134,6 +134,11 @@ pub(crate) fn find_cuts(
     holder([features])?.find_cuts(features, None, weights, schema, max_bin, threads)
 }
 
+/// A copy of some rows, on the device that holds them.
+pub(crate) fn select_rows(features: &CudaArray, rows: &[u32]) -> Result<Table> {
+    Table::select_rows(&holder([features])?, features, rows)
+}
+
 /// Copies features from CUDA memory, as dense rows.
 pub(crate) fn download(features: &CudaArray) -> Result<Vec<f32>> {
     let context = holder([features])?;

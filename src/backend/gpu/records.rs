@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::data::cuts::Column;
-use crate::tree::{LEAST_GAIN, Sampling, Scale, SplitRules, Sums};
+use crate::tree::{LEAST_GAIN, NodeLimits, Sampling, Scale, SplitRules, Sums};
 use crate::{Hessian, Loss};
 
 /// Where a record's fields lie, which the tests hold against the kernels and the shaders.
@@ -51,6 +51,7 @@ records! {
         level: Level,
         batch: Batch,
         draw: Draw,
+        limits: NodeCounts,
         line: Line,
         /// Last, because WGSL has neither its 64-bit fields nor any use for it.
         table: Table,
@@ -123,6 +124,21 @@ records! {
         probes: u32,
     }
 
+    /// What [`NodeLimits`] holds for every tree of a fit.
+    struct NodeCounts {
+        of_tree: u32,
+        of_level: u32,
+        of_node: u32,
+        extra_trees: u32,
+    }
+
+    /// What a tree may do with a column.
+    struct Coding {
+        /// Its number of candidates, which is 0 if the tree may not use it, and its flags.
+        flags: u32,
+        rank: u32,
+    }
+
     /// A straight line from margins to log-odds, or to the bins that summarise them.
     struct Line {
         slope: f32,
@@ -168,7 +184,7 @@ records! {
         sums: Sums,
         scale: Scale,
         parent: u32,
-        spare: u32,
+        key: u32,
     }
 
     /// The best split of one column.
@@ -244,6 +260,12 @@ impl Rules {
             least_gain: LEAST_GAIN as f32,
             has_byte_nodes: has_byte_nodes(max_depth).into(),
         }
+    }
+}
+
+impl NodeCounts {
+    pub(super) fn new(&NodeLimits { counts: [of_tree, of_level, of_node], extra_trees, .. }: &NodeLimits) -> Self {
+        Self { of_tree, of_level, of_node, extra_trees: extra_trees.into() }
     }
 }
 

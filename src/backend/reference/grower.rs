@@ -18,6 +18,7 @@ pub(super) struct PlainGrower<'a> {
     sample: (Scale, Vec<FixedPair>),
     /// All the rows of each node, sampled or not.
     nodes: Vec<Vec<u32>>,
+    keys: Vec<u32>,
     first_open: usize,
 }
 
@@ -31,6 +32,7 @@ impl<'a> PlainGrower<'a> {
             limits: NodeLimits::default(),
             sample: Scale::quantize_all(&[]),
             nodes: Vec::new(),
+            keys: Vec::new(),
             first_open: 0,
         })
     }
@@ -63,15 +65,18 @@ impl Builder for PlainGrower<'_> {
     fn open_root(&mut self, seed: u32, limits: &NodeLimits) -> Result<()> {
         (self.sample, self.limits) = (self.job.sampling.draw(seed, &self.gradients), limits.clone());
         (self.nodes, self.first_open) = (vec![(0..self.margins.len() as u32).collect()], 0);
+        self.keys = vec![limits.key];
         Ok(())
     }
 
-    fn search_level(&mut self, _: Level) -> Result<Search> {
+    fn search_level(&mut self, Level { depth, .. }: Level) -> Result<Search> {
         let ((scale, pairs), columns) = (&self.sample, self.bins.cuts().columns());
         let search = |(node, rows): (usize, &Vec<u32>)| {
             let histograms = histogram(self.bins.tiles(), pairs, rows).into_iter().enumerate();
-            let allowed =
-                histograms.filter(|&(at, _)| self.limits.columns[at]).map(|(at, own)| (at, &columns[at], own));
+            let offered = |(at, own)| {
+                (at, &columns[at], own, self.limits.offered(depth, self.keys[node], at, &columns[at], &own))
+            };
+            let allowed = histograms.map(offered).filter(|(.., offered)| !offered.is_empty());
             Some((node, self.job.rules.best_split(*scale, sum(pairs, rows), allowed)?))
         };
         Ok(Search::Found(self.nodes.iter().enumerate().skip(self.first_open).filter_map(search).collect()))
@@ -86,6 +91,7 @@ impl Builder for PlainGrower<'_> {
             };
             let (left, right) = std::mem::take(&mut self.nodes[*node]).into_iter().partition(goes_left);
             self.nodes.extend([left, right]);
+            self.keys.extend(NodeLimits::child_keys(self.keys[*node]));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::random::cap_for_share;
 use crate::{Result, Threads, random};
 
 /// Only a feature's most frequent categories, this many, can be split off. The others always go with the rest.
-const MAX_SPLIT_CATEGORIES: usize = 32 * OTHER_BIN as usize;
+pub(super) const MAX_SPLIT_CATEGORIES: usize = 32 * OTHER_BIN as usize;
 /// Each tail of a feature gets at most one bin in this many, and no more than a sample has rows for.
 const BINS_PER_TAIL_BIN: usize = 16;
 const MAX_TAIL_BINS: usize = 16;

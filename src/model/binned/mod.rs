@@ -44,8 +44,12 @@ pub(super) struct BinnedForest {
     cycles_per_row: usize,
 }
 
-/// The cuts at a forest's own thresholds and categories, or `None` if it tests one feature for both.
+/// The cuts at a forest's own thresholds and categories, or `None` if it tests one feature for both. Each category of a
+/// set is a test of its own here, so large sets give none either.
 fn cuts_of(forest: &Forest) -> Option<Cuts> {
+    if forest.sets().len() > 8 * forest.nodes().len() {
+        return None;
+    }
     let mut used: BTreeMap<u32, (Vec<f32>, Vec<u32>)> = BTreeMap::new();
     for node in forest.nodes().iter().filter(|node| !node.is(Node::LEAF)) {
         let (thresholds, categories) = used.entry(node.feature).or_default();

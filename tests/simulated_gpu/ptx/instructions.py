@@ -22,6 +22,8 @@ EXPRESSIONS = [
     (r"ex2\.approx", "f32", "exp2f({0})"),
     ("div", INTEGER, "quotient({0}, {1})"),
     ("rem", INTEGER, "modulo({0}, {1})"),
+    ("clz", "b32", "{0} == 0 ? 32 : __builtin_clz({0})"),
+    (r"mul\.hi", "u32", "u64({0}) * {1} >> 32"),
     ("abs", FLOAT, "fabs({0})"),
     ("neg", ANY, "-{0}"),
     ("min", ANY, "least({0}, {1})"),
