@@ -241,6 +241,15 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         """Each row's class, at `threshold_`."""
         return self._predict(X, CLASSES)
 
+    def predict_contributions(self, X: Any) -> np.ndarray:
+        """Each column's SHAP value for each row, and then the bias. A row adds up to its log-odds of `pos_label_`."""
+        found = self._fitted().contributions(self._columns.match(X, self.n_jobs), self.n_jobs)
+        return self._columns.spread(found)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of each row's leaf in each tree, as the saved model counts its nodes."""
+        return self._fitted().leaves(self._columns.match(X, self.n_jobs), self.n_jobs).view(np.int32)
+
     @property
     def feature_importances_(self) -> np.ndarray:
         importances = self._fitted().importances(self.importance_type)

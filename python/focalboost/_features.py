@@ -131,10 +131,9 @@ class Columns:
         return not self.categories and all(reading["kind"] != "times" for reading in self.readings)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """One value for each column in training from one for each feature: 0 for an ignored column."""
-        every = np.zeros(self.width, values.dtype)
-        every[self.kept] = values
-        return every
+        """Values by feature along the last axis, with a 0 put in for each column that training ignored."""
+        before = [column["position"] - earlier for earlier, column in enumerate(self.ignored)]
+        return np.insert(values, before, 0, axis=-1) if before else values
 
     def match(self, x: Any, n_jobs: int | None = None) -> _core.Table:
         """Other data, in the order and with the category codes of the training data."""

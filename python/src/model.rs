@@ -25,6 +25,10 @@ pub enum Output {
     Classes,
 }
 
+fn check_signals() -> Result<()> {
+    Python::attach(|py| py.check_signals()).map_err(carry)
+}
+
 #[pyclass(frozen, module = "focalboost._core")]
 pub struct Model(pub focalboost::Model);
 
@@ -70,9 +74,7 @@ impl Model {
     ) -> Outcome<Bound<'py, PyAny>> {
         let device = device.parse()?;
         self.output(py, features.rows(), output, threads, |out| {
-            self.0.write_margins_while(features, out, device, threads, &|| {
-                Python::attach(|py| py.check_signals()).map_err(carry)
-            })
+            self.0.write_margins_while(features, out, device, threads, &check_signals)
         })
     }
 }
@@ -196,6 +198,28 @@ impl Model {
         let matrix = plain_matrix(array).and_then(Result::ok);
         let matrix = matrix.filter(|matrix| matrix.rows() > 0 && matrix.columns() == columns);
         matrix.map(|matrix| self.of_features(py, &matrix.into(), output, device, threads)).transpose()
+    }
+
+    fn contributions<'py>(
+        &self,
+        py: Python<'py>,
+        table: Table<'py>,
+        n_jobs: Option<i32>,
+    ) -> Outcome<Bound<'py, PyArray2<f32>>> {
+        let features = table.features()?;
+        let all = py.detach(|| self.0.contributions_while(&features, Threads::from_jobs(n_jobs), &check_signals))?;
+        Ok(all.into_pyarray(py).reshape([features.rows(), self.0.features() + 1])?)
+    }
+
+    fn leaves<'py>(
+        &self,
+        py: Python<'py>,
+        table: Table<'py>,
+        n_jobs: Option<i32>,
+    ) -> Outcome<Bound<'py, PyArray2<u32>>> {
+        let features = table.features()?;
+        let all = py.detach(|| self.0.leaves_while(&features, Threads::from_jobs(n_jobs), &check_signals))?;
+        Ok(all.into_pyarray(py).reshape([features.rows(), self.0.trees().len()])?)
     }
 
     fn cuda_margins(&self, py: Python, features: &CudaArray, out: &CudaArray) -> Outcome<()> {

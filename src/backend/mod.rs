@@ -5,7 +5,7 @@ mod device;
 mod eval_margins;
 pub mod gpu;
 mod grower;
-mod predict;
+pub(crate) mod predict;
 mod reference;
 mod workspace;
 

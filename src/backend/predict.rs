@@ -1,7 +1,10 @@
 //! Prediction on the device that holds the features or, for many rows on the host, on the quicker one.
 
+use std::borrow::Cow;
+
 use super::gpu;
 use crate::error::ensure;
+use crate::memory::try_zeroed;
 use crate::model::Forest;
 use crate::{Device, Error, Features, Matrix, Model, Result, Threads};
 
@@ -10,7 +13,7 @@ const LEAST_ROWS: usize = 1 << 16;
 /// The cells that are on the device at a time.
 const BATCH_CELLS: usize = 1 << 26;
 
-/// Whether a CUDA device would be done sooner than the threads, copies included. docs/gpu.md has the measurements.
+/// Whether a CUDA device would be done sooner than the threads, copies included. The constants are estimates.
 fn repays_a_gpu(forest: &Forest, matrix: &Matrix, threads: Threads) -> bool {
     if matrix.rows() < LEAST_ROWS || matrix.entries().is_some() {
         return false;
@@ -20,6 +23,14 @@ fn repays_a_gpu(forest: &Forest, matrix: &Matrix, threads: Threads) -> bool {
     let copies = 1.0 + matrix.columns() as f64 * (0.8 / cores).max(0.15);
     let steps = forest.levels() as f64 * if matrix.columns() <= gpu::SHARED_FEATURES { 0.002 } else { 0.006 };
     start + rows * (copies + steps) < forest.cycles(matrix.rows()) as f64 / 3.0 / cores
+}
+
+/// The features in host memory, copied there if need be.
+pub(crate) fn on_host<'a>(features: &'a Features) -> Result<Cow<'a, Matrix<'a>>> {
+    Ok(match features {
+        Features::Host(matrix) => Cow::Borrowed(matrix),
+        Features::Cuda(array) => Cow::Owned(Matrix::row_major(gpu::download(array)?, array.columns())?),
+    })
 }
 
 impl Model {
@@ -33,6 +44,41 @@ impl Model {
     /// Each row's probability of the positive class: what plain XGBoost gives.
     pub fn probabilities(&self, features: &Features) -> Result<Vec<f32>> {
         self.loss().probabilities(&self.margins(features)?, self.threads())
+    }
+
+    /// For each row in turn, each feature's SHAP value and then the bias. They add up to its margin, and are what plain
+    /// XGBoost gives with `pred_contribs`.
+    pub fn contributions(&self, features: &Features) -> Result<Vec<f32>> {
+        self.contributions_while(features, self.threads(), &|| Ok(()))
+    }
+
+    /// [`contributions`](Self::contributions) on these threads, for as long as `go_on` gives no error.
+    pub fn contributions_while(
+        &self,
+        features: &Features,
+        threads: Threads,
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<f32>> {
+        let mut out = try_zeroed(features.rows() * (self.features() + 1))?;
+        self.write_contributions(&*on_host(features)?, &mut out, (threads, go_on))?;
+        Ok(out)
+    }
+
+    /// For each row in turn, the number of its leaf in each tree: what plain XGBoost gives with `pred_leaf`.
+    pub fn leaves(&self, features: &Features) -> Result<Vec<u32>> {
+        self.leaves_while(features, self.threads(), &|| Ok(()))
+    }
+
+    /// [`leaves`](Self::leaves) on these threads, for as long as `go_on` gives no error.
+    pub fn leaves_while(
+        &self,
+        features: &Features,
+        threads: Threads,
+        go_on: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<u32>> {
+        let mut out = try_zeroed(features.rows() * self.trees().len())?;
+        self.write_leaves(&*on_host(features)?, &mut out, (threads, go_on))?;
+        Ok(out)
     }
 
     /// [`margins`](Self::margins) into the caller's memory, on these threads.

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::input::DialectFlags;
 use super::output;
 use crate::table;
-use crate::{Model, Result, Threads};
+use crate::{Features, Label, Model, Result, Threads};
 
-/// Lines are formatted in blocks of this many.
-const BLOCK: usize = 8192;
+/// Lines are formatted in blocks of about this many cells.
+const BLOCK_CELLS: usize = 16_384;
 
 #[derive(clap::Args)]
 pub struct Predict {
@@ -20,6 +20,12 @@ pub struct Predict {
     /// The probability from which a row is positive [default: the model's, or else above 0.5]
     #[arg(long, value_name = "X")]
     threshold: Option<f64>,
+    /// Adds a column for each feature's SHAP value, in log-odds, and one for the bias
+    #[arg(long)]
+    contributions: bool,
+    /// Adds a column for the number of the row's leaf in each tree
+    #[arg(long)]
+    leaves: bool,
     /// Columns that are not features, where names do not tell
     #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
     drop: Vec<String>,
@@ -37,20 +43,50 @@ impl Predict {
         model.set_threshold(self.threshold.or(model.threshold()))?;
         let rows = table::read_features(&self.file, &model, &self.drop, &self.dialect.dialect(), threads)?;
         output::note(&rows.summary);
-        let probabilities = model.probabilities(&rows.features.into())?;
+        let features = Features::from(rows.features);
+        let probabilities = model.probabilities(&features)?;
+        let contributions = if self.contributions { model.contributions(&features)? } else { Vec::new() };
+        let leaves = if self.leaves { model.leaves(&features)? } else { Vec::new() };
 
-        let classes = model.schema().classes.each_ref().map(output::csv_field);
-        let lines = |block: &[f32]| {
+        let (header, classes) = (self.header(&model), model.schema().classes.each_ref().map(output::csv_field));
+        let (rows, block) = (probabilities.len(), BLOCK_CELLS.div_ceil(header.len()));
+        let lines = |first: usize| {
             let mut text = Vec::new();
-            for &probability in block {
+            for (row, &probability) in probabilities.iter().enumerate().skip(first).take(block) {
                 let _infallible =
-                    writeln!(text, "{probability},{}", classes[usize::from(model.is_positive(probability))]);
+                    write!(text, "{probability},{}", classes[usize::from(model.is_positive(probability))]);
+                write_cells(&mut text, &contributions, row, rows);
+                write_cells(&mut text, &leaves, row, rows);
+                text.push(b'\n');
             }
             text
         };
-        output::print("probability,label\n")?;
-        probabilities
-            .chunks(4 * BLOCK * threads.count())
-            .try_for_each(|batch| threads.map(batch.chunks(BLOCK), lines).into_iter().try_for_each(output::print))
+        output::print(header.join(",") + "\n")?;
+        let firsts: Vec<usize> = (0..rows).step_by(block).collect();
+        firsts
+            .chunks(4 * threads.count())
+            .try_for_each(|batch| threads.map(batch.iter().copied(), lines).into_iter().try_for_each(output::print))
+    }
+
+    fn header(&self, model: &Model) -> Vec<String> {
+        let mut header = vec!["probability".to_owned(), "label".to_owned()];
+        if self.contributions {
+            let names = model.schema().feature_names.as_ref();
+            let name = |feature: usize| names.map_or(feature.to_string(), |names| names[feature].clone());
+            let column = |feature| output::csv_field(&Label::Text(format!("contribution_{}", name(feature))));
+            header.extend((0..model.features()).map(column).chain(["bias".to_owned()]));
+        }
+        if self.leaves {
+            header.extend((0..model.trees().len()).map(|tree| format!("leaf_{tree}")));
+        }
+        header
+    }
+}
+
+/// Writes one row of a table of this many `rows`, with a comma before each cell.
+fn write_cells(text: &mut Vec<u8>, table: &[impl std::fmt::Display], row: usize, rows: usize) {
+    let width = table.len() / rows;
+    for cell in &table[row * width..][..width] {
+        let _infallible = write!(text, ",{cell}");
     }
 }

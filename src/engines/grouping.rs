@@ -4,7 +4,7 @@
 //! then written as the set of categories on one side of it.
 
 use super::missing::zero_category;
-use crate::backend::gpu;
+use crate::backend::predict;
 use crate::data::{CategoryRates, Values};
 use crate::error::ensure;
 use crate::model::{Document, SetSplit};
@@ -57,17 +57,9 @@ pub fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop, engine: RunEngin
 }
 
 fn on_host<'a>(set: &'a Dataset) -> Result<std::borrow::Cow<'a, Matrix<'a>>> {
-    Ok(match set.features() {
-        Features::Host(matrix) => {
-            ensure!(
-                !matrix.is_very_sparse(),
-                Parameter,
-                "max_cat_to_onehot needs dense features, and these are sparse"
-            );
-            std::borrow::Cow::Borrowed(matrix)
-        }
-        Features::Cuda(array) => std::borrow::Cow::Owned(Matrix::row_major(gpu::download(array)?, array.columns())?),
-    })
+    let is_sparse = matches!(set.features(), Features::Host(matrix) if matrix.is_very_sparse());
+    ensure!(!is_sparse, Parameter, "max_cat_to_onehot needs dense features, and these are sparse");
+    predict::on_host(set.features())
 }
 
 fn floats(column: &Values) -> Vec<f32> {

@@ -28,6 +28,16 @@ impl Linear {
         Ok(margin)
     }
 
+    /// Turns a row's values, and one more cell, into the terms of its margin and the bias.
+    pub fn turn_into_terms(&self, row: &mut [f32], margin: f32) -> Result<()> {
+        self.add_row(row, margin)?;
+        for (value, weight) in row.iter_mut().zip(&self.weights) {
+            *value = if value.is_nan() { 0.0 } else { *value * weight };
+        }
+        row[self.weights.len()] = margin + self.bias;
+        Ok(())
+    }
+
     pub fn add_margins(&self, matrix: &Matrix, margins: &mut [f32], threads: Threads) -> Result<()> {
         const ROWS: usize = 1024;
         super::check_columns(matrix.columns(), self.weights.len())?;
