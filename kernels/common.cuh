@@ -30,12 +30,12 @@ constexpr u32 NONE = 0xffffffff;
 constexpr float F32_MAX = 3.40282347e38f, LARGEST_VALUE = 3.40282326e38f, HESSIAN_SHARE = 0.1f;
 
 // The flags of a column, and of a node's test. The low byte is the number of candidates, or the bin.
-constexpr u32 HAS_MISSING = 256, CATEGORICAL = 512, MISSING_LEFT = 1024;
+constexpr u32 HAS_MISSING = 256, CATEGORICAL = 512, MISSING_LEFT = 1024, RISES = 2048, FALLS = 4096;
 constexpr u32 UNIFORM = 1, GRADIENT_BASED = 2;
 constexpr u32 FROM_ROOT = 1, FROM_LAST_NODE = 2;
 constexpr u32 SUBTRACTS = 1, APART = 2, QUANTIZES = 4;
 
-struct LossArgs { float gamma, alpha; u32 exact, weighted; };
+struct LossArgs { float gamma, alpha; u32 exact, weighted; float gamma_negative; u32 spare, second_spare, last_spare; };
 struct Rules {
     float reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, least_gain;
     u32 has_byte_nodes;
@@ -54,7 +54,7 @@ struct Args {
 
 struct alignas(16) Sums { i64 grad, hess; };
 struct Tally { u32 largest[2], sample_largest[2]; float certain; u32 opened[35]; };
-struct alignas(16) Node { u32 left, column, test; float number; Sums sums; float scale[2]; u32 parent, key; };
+struct alignas(16) Node { u32 left, column, test; float number; Sums sums; float bounds_or_scale[2]; u32 parent, key; };
 struct Coding { u32 flags, rank; };
 struct Candidate { Sums left; float gain; u32 test, spare[2]; };
 struct Subtraction { u32 sibling, parent, child; };

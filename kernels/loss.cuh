@@ -19,9 +19,11 @@ struct Tails {
     }
 };
 
+__device__ inline float gamma_of(const LossArgs& loss, bool positive) { return positive ? loss.gamma : loss.gamma_negative; }
+
 // One class's pull and hessian. `agrees` says whether the margin is on that class's side.
-__device__ inline float2 term(const LossArgs& loss, const Tails& tails, bool agrees) {
-    float gamma = loss.gamma, big = __fdividef(1, 1 + tails.e), small = tails.e * big;
+__device__ inline float2 term(const LossArgs& loss, const Tails& tails, float gamma, bool agrees) {
+    float big = __fdividef(1, 1 + tails.e), small = tails.e * big;
     float ln_big = -tails.log, ln_small = -tails.size - tails.log;
     float t = agrees ? big : small, q = agrees ? small : big;
     float ln_t = agrees ? ln_big : ln_small, power = __expf(gamma * (agrees ? ln_small : ln_big));
@@ -37,11 +39,11 @@ __device__ inline float2 derivatives(const LossArgs& loss, float margin, float l
     Tails tails(margin);
     bool positive = label > 0;
     float share = positive ? loss.alpha * label : 1;
-    float2 own = term(loss, tails, positive == (margin >= 0));
+    float2 own = term(loss, tails, gamma_of(loss, positive), positive == (margin >= 0));
     float grad = (positive ? -share : share) * own.x, hess = share * own.y;
     // Only a soft label pays for the second term.
     if (positive && label < 1) {
-        float2 other = term(loss, tails, margin < 0);
+        float2 other = term(loss, tails, loss.gamma_negative, margin < 0);
         grad += (1 - label) * other.x;
         hess += (1 - label) * other.y;
     }
@@ -50,16 +52,17 @@ __device__ inline float2 derivatives(const LossArgs& loss, float margin, float l
 
 __device__ inline float value(const LossArgs& loss, float margin, float label, float weight) {
     Tails tails(margin);
-    float agreeing = __expf(-loss.gamma * (tails.size + tails.log)) * tails.log;
-    float missing = __expf(-loss.gamma * tails.log) * (fminf(fabsf(margin), F32_MAX) + tails.log);
+    float agreeing = __expf(-gamma_of(loss, margin >= 0) * (tails.size + tails.log)) * tails.log;
+    float missing = __expf(-gamma_of(loss, margin < 0) * tails.log) * (fminf(fabsf(margin), F32_MAX) + tails.log);
     float up = weight * loss.alpha * label, down = weight * (1 - label);
     return fminf(margin >= 0 ? up * agreeing + down * missing : up * missing + down * agreeing, F32_MAX);
 }
 
 __device__ inline float probability(const LossArgs& loss, float margin) {
     Tails tails(margin);
-    // The ratio of the two classes' pulls, the weaker over the stronger.
-    float odds = __expf(-(loss.gamma + 1) * tails.size) * (1 + loss.gamma * tails.log_over_e) /
-                 (1 + loss.gamma * tails.e * (tails.size + tails.log));
+    // The ratio of the two classes' pulls: that of the class that the margin favours, over the other's.
+    float favoured = gamma_of(loss, margin >= 0), other = gamma_of(loss, margin < 0);
+    float power = fminf((other - favoured) * tails.log - (favoured + 1) * tails.size, 75);
+    float odds = __expf(power) * (1 + favoured * tails.log_over_e) / (1 + other * tails.e * (tails.size + tails.log));
     return (margin >= 0 ? 1 : odds) / (1 + odds);
 }

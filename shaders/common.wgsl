@@ -14,6 +14,8 @@ const F32_MAX = 0x1.fffffep127f;
 const HAS_MISSING = 256u;
 const CATEGORICAL = 512u;
 const MISSING_LEFT = 1024u;
+const RISES = 2048u;
+const FALLS = 4096u;
 const GRADIENT_BASED = 2u;
 const FROM_LAST_NODE = 2u;
 const SUBTRACTS = 1u;
@@ -21,7 +23,9 @@ const APART = 2u;
 const QUANTIZES = 4u;
 const HESSIAN_SHARE = 0.1;
 
-struct LossArgs { gamma: f32, alpha: f32, exact: u32, weighted: u32 }
+struct LossArgs {
+    gamma: f32, alpha: f32, exact: u32, weighted: u32, gamma_negative: f32, spare: u32, second_spare: u32, last_spare: u32,
+}
 struct Rules {
     reg_lambda: f32, reg_alpha: f32, gamma: f32, min_child_weight: f32,
     max_delta_step: f32, learning_rate: f32, least_gain: f32, has_byte_nodes: u32,
@@ -44,7 +48,9 @@ alias Sums = vec4<u32>;
 struct Tally {
     largest: array<atomic<u32>, 2>, sample_largest: array<atomic<u32>, 2>, certain: f32, opened: array<atomic<u32>, 35>,
 }
-struct Node { left: u32, column: u32, test: u32, number: f32, sums: Sums, scale: vec2<f32>, parent: u32, key: u32 }
+struct Node {
+    left: u32, column: u32, test: u32, number: f32, sums: Sums, bounds_or_scale: vec2<f32>, parent: u32, key: u32,
+}
 struct Coding { flags: u32, rank: u32 }
 struct Candidate { left: Sums, gain: f32, test: u32, spare: vec2<u32> }
 struct Subtraction { sibling: u32, parent: u32, child: u32 }
@@ -79,6 +85,7 @@ struct Subtraction { sibling: u32, parent: u32, child: u32 }
 @group(0) @binding(24) var<storage, read_write> nodes: array<Node>;
 @group(0) @binding(25) var<storage, read_write> totals: array<Sums>;
 @group(0) @binding(25) var<storage, read_write> totals_atomic: array<atomic<u32>>;
+@group(0) @binding(26) var<storage, read_write> groups: array<u32>;
 @group(0) @binding(99) var<uniform> args: Args;
 
 struct Place {

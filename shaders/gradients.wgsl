@@ -22,9 +22,10 @@ fn tails_of(margin: f32) -> Tails {
     return Tails(size, e, log_over_e, e * log_over_e);
 }
 
+fn gamma_of(positive: bool) -> f32 { return select(args.loss.gamma_negative, args.loss.gamma, positive); }
+
 // One class's pull and hessian. `agrees` says whether the margin is on that class's side.
-fn term(tails: Tails, agrees: bool) -> vec2<f32> {
-    let gamma = args.loss.gamma;
+fn term(tails: Tails, gamma: f32, agrees: bool) -> vec2<f32> {
     let big = 1.0 / (1.0 + tails.e);
     let small = tails.e * big;
     let t = select(small, big, agrees);
@@ -40,27 +41,28 @@ fn derivatives(margin: f32, label: f32, weight: f32) -> vec2<f32> {
     let tails = tails_of(margin);
     let positive = label > 0.0;
     let share = select(1.0, args.loss.alpha * label, positive);
-    var pair = vec2(select(share, -share, positive), share) * term(tails, positive == (margin >= 0.0));
+    var pair = vec2(select(share, -share, positive), share) * term(tails, gamma_of(positive), positive == (margin >= 0.0));
     // Only a soft label pays for the second term.
-    if positive && label < 1.0 { pair += (1.0 - label) * term(tails, margin < 0.0); }
+    if positive && label < 1.0 { pair += (1.0 - label) * term(tails, gamma_of(false), margin < 0.0); }
     // Rounds off `SPARE_BITS`.
     return bitcast<vec2<f32>>((bitcast<vec2<u32>>(pair) + 8u) & vec2(~15u)) * weight;
 }
 
 fn value(margin: f32, label: f32, weight: f32) -> f32 {
     let tails = tails_of(margin);
-    let agreeing = exp(-args.loss.gamma * (tails.size + tails.log)) * tails.log;
-    let missing = exp(-args.loss.gamma * tails.log) * (finite_size(margin) + tails.log);
+    let agreeing = exp(-gamma_of(margin >= 0.0) * (tails.size + tails.log)) * tails.log;
+    let missing = exp(-gamma_of(margin < 0.0) * tails.log) * (finite_size(margin) + tails.log);
     let shares = weight * vec2(args.loss.alpha * label, 1.0 - label);
     return finite_size(dot(select(shares.yx, shares, margin >= 0.0), vec2(agreeing, missing)));
 }
 
 fn probability(margin: f32) -> f32 {
     let tails = tails_of(margin);
-    let gamma = args.loss.gamma;
-    // The ratio of the two classes' pulls, the weaker over the stronger.
-    let odds = exp(-(gamma + 1.0) * tails.size) * (1.0 + gamma * tails.log_over_e)
-        / (1.0 + gamma * tails.e * (tails.size + tails.log));
+    // The ratio of the two classes' pulls: that of the class that the margin favours, over the other's.
+    let favoured = gamma_of(margin >= 0.0);
+    let other = gamma_of(margin < 0.0);
+    let power = min((other - favoured) * tails.log - (favoured + 1.0) * tails.size, 75.0);
+    let odds = exp(power) * (1.0 + favoured * tails.log_over_e) / (1.0 + other * tails.e * (tails.size + tails.log));
     return select(odds, 1.0, margin >= 0.0) / (1.0 + odds);
 }
 

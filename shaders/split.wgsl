@@ -16,28 +16,33 @@ fn to_real(sums: Sums, unit: vec2<f32>) -> vec2<f32> { return vec2(to_float(sums
 // The exact inverse of a power of two.
 fn unit_of(scale: vec2<f32>) -> vec2<f32> { return bitcast<vec2<f32>>(vec2(254u << 23u) - bitcast<vec2<u32>>(scale)); }
 
-fn weight_for(sums: vec2<f32>) -> f32 {
-    if sums.y <= 0.0 { return 0.0; }
+fn bounds_of(node: u32) -> vec2<f32> { return select(nodes[node].bounds_or_scale, vec2(-3e38, 3e38), node == 0u); }
+
+fn weight_for(sums: vec2<f32>, bounds: vec2<f32>) -> f32 {
+    if sums.y <= 0.0 { return min(max(0.0, bounds.x), bounds.y); }
     let shrunk = sums.x - clamp(sums.x, -args.rules.reg_alpha, args.rules.reg_alpha);
     let weight = -shrunk / (sums.y + args.rules.reg_lambda);
     let most = args.rules.max_delta_step;
-    return select(weight, clamp(weight, -most, most), most > 0.0);
+    return min(max(select(weight, clamp(weight, -most, most), most > 0.0), bounds.x), bounds.y);
 }
 
 // What a child gains by leaving its parent's weight. The difference of their scores would cancel in f32.
-fn child_gain(sums: vec2<f32>, parent: f32) -> f32 {
-    let own = weight_for(sums);
+fn child_gain(sums: vec2<f32>, own: f32, parent: f32) -> f32 {
     return (parent - own) * (2.0 * sums.x + (sums.y + args.rules.reg_lambda) * (own + parent))
         - 2.0 * args.rules.reg_alpha * (abs(own) - abs(parent));
 }
 
 // Is 0 for a split that is not allowed.
-fn split_gain(left: vec2<f32>, right: vec2<f32>, parent: f32) -> f32 {
+fn split_gain(coding: u32, left: vec2<f32>, right: vec2<f32>, bounds: vec2<f32>, parent: f32) -> f32 {
     // A fixed order, so that mirrored splits tie exactly however the sum below is fused.
     let swap = left.y > right.y || (left.y == right.y && left.x > right.x);
     let light = select(left, right, swap);
     if light.y <= 0.0 || light.y < args.rules.min_child_weight { return 0.0; }
-    return child_gain(light, parent) + child_gain(select(right, left, swap), parent)
+    let heavy = select(right, left, swap);
+    let of_light = weight_for(light, bounds);
+    let of_heavy = weight_for(heavy, bounds);
+    if of_light != of_heavy && (coding & select(FALLS, RISES, (of_light > of_heavy) != swap)) != 0u { return 0.0; }
+    return child_gain(light, of_light, parent) + child_gain(heavy, of_heavy, parent)
         - abs(parent) * (args.rules.reg_lambda * abs(parent) + 2.0 * args.rules.reg_alpha);
 }
 
@@ -100,6 +105,26 @@ fn allows(key: u32, in_tree: u32) -> bool {
     return rank < limits.of_node;
 }
 
+// `Constraints::allow_below`.
+fn allow_below(node: u32, column: u32) -> bool {
+    let length = groups[0];
+    var is_allowed = length == 0u;
+    for (var word = 0u; word < length; word++) {
+        let own = groups[1u + column * length + word];
+        var in_all = own;
+        var others = 0u;
+        var at = node;
+        for (var depth = 0u; depth < args.level.depth; depth++) {
+            at = nodes[at].parent;
+            let above = groups[1u + nodes[at].column * length + word];
+            in_all &= above;
+            others |= above ^ own;
+        }
+        is_allowed |= select(in_all != 0u, others == 0u, word == 0u);
+    }
+    return is_allowed;
+}
+
 // The greatest of each part over the lanes.
 fn greatest_of_lanes(lane: u32, own: Sums) -> Sums {
     var most = own;
@@ -120,9 +145,11 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
     let items = same_for_all(lane, open_nodes()) * columns;
     for (var item = grid.block.x; item < items; item += grid.blocks.x) {
         let coding = codings[item % columns].flags;
-        let key = nodes[args.level.first_node + args.batch.first + item / columns].key;
+        let node = args.level.first_node + args.batch.first + item / columns;
+        let key = nodes[node].key;
         var offered = vec2(0u);
         if (coding & 255u) != 0u && allows(key, codings[item % columns].rank) { offered.y = coding & 255u; }
+        if !allow_below(node, item % columns) { offered.y = 0u; }
         let categorical = (coding & CATEGORICAL) != 0u;
         let bins = (args.batch.first_slot * columns + item) * BINS;
         let missing = select(Sums(), histograms[bins + MISSING_BIN], (coding & HAS_MISSING) != 0u);
@@ -150,7 +177,8 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
         let total = workgroupUniformLoad(&running[0]);
         if args.level.depth == 0u && item == 0u && lane == 0u { totals[0] = total; }
 
-        let parent = weight_for(to_real(total, unit));
+        let bounds = bounds_of(node);
+        let parent = weight_for(to_real(total, unit), bounds);
         let sides = select(1u, 2u, any(missing != Sums()));
         var best = Candidate();
         // Without a candidate, lane 0 wins and reports no gain.
@@ -161,7 +189,7 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
                 let moved = select(Sums(), missing, side == 1u);
                 let left = select(plus(below, moved), minus(total, plus(histograms[bins + bin], moved)), categorical);
                 let rank = select(select(bin, 2u * BINS - bin, side == 1u), 2u * bin + side, categorical);
-                let gain = split_gain(to_real(left, unit), to_real(minus(total, left), unit), parent);
+                let gain = split_gain(coding, to_real(left, unit), to_real(minus(total, left), unit), bounds, parent);
                 if gain > 0.0 && beats(RankedGain(gain, rank), most) {
                     most = RankedGain(gain, rank);
                     let direction = select(0u, MISSING_LEFT, categorical != (side == 1u));
@@ -173,8 +201,9 @@ fn search_columns(@builtin(local_invocation_index) lane: u32, grid: Grid) {
     }
 }
 
-fn open_child(child: u32, parent: u32, total: Sums) {
+fn open_child(child: u32, parent: u32, total: Sums, bounds: vec2<f32>) {
     nodes[child].left = 0u;
+    nodes[child].bounds_or_scale = bounds;
     nodes[child].parent = parent;
     nodes[child].key = hash(nodes[parent].key, 1u + child - nodes[parent].left);
     totals[child] = total;
@@ -200,8 +229,14 @@ fn choose_splits(@builtin(local_invocation_index) thread: u32, grid: Grid) {
             nodes[node].column = most.rank;
             nodes[node].test = best.test;
             nodes[node].number = best.gain;
-            open_child(left, node, best.left);
-            open_child(left + 1u, node, minus(totals[node], best.left));
+            // `NodeLimits::children`.
+            let right = minus(totals[node], best.left);
+            let bounds = bounds_of(node);
+            let unit = unit_of(split_scale());
+            let middle = 0.5 * weight_for(to_real(best.left, unit), bounds) + 0.5 * weight_for(to_real(right, unit), bounds);
+            let is_set = (vec2(best.test) & vec2(FALLS, RISES)) != vec2(0u);
+            open_child(left, node, best.left, select(bounds, vec2(middle), is_set));
+            open_child(left + 1u, node, right, select(bounds, vec2(middle), is_set.yx));
         }
     }
 }
@@ -212,8 +247,8 @@ fn value_leaves(place: Place) {
     let scale = leaf_scale();
     for (var node = thread_index(place); node < args.level.first_node + args.level.width; node += thread_count(place)) {
         if nodes[node].left != 0u { continue; }
-        nodes[node].number = args.rules.learning_rate * weight_for(to_real(totals[node], unit_of(scale)));
+        nodes[node].number = args.rules.learning_rate * weight_for(to_real(totals[node], unit_of(scale)), bounds_of(node));
         nodes[node].sums = totals[node];
-        nodes[node].scale = scale;
+        nodes[node].bounds_or_scale = scale;
     }
 }

@@ -21,7 +21,7 @@ from focalboost._features import Chosen, Columns
 from focalboost._held_out import HeldOut, group_codes, time_order
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
-from focalboost._params import also_on_the_class, core_params, own_params, stored_params
+from focalboost._params import Directions, Groups, also_on_the_class, core_params, own_params, stored_params
 
 MARGINS, PROBABILITIES, CLASSES = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Classes
 _NONE_HELD_OUT = (
@@ -41,12 +41,16 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     n_estimators : "auto" chooses the rounds and the unset parameters on held-out rows, and calibrates by those. A
         number trains that many rounds on all the rows.
     focal_gamma : How strongly well-classified rows are discounted; 0 is plain cross-entropy.
+    focal_gamma_negative : The same for the negative rows alone. By default, `focal_gamma` serves both classes.
     imbalance_alpha : The weight of the positive class. `scale_pos_weight` multiplies it. It shapes the trees and lowers
         the default threshold; the probabilities stay true rates.
     pos_label : The positive class. By default it is 1 or True among 0/1, -1/1 and booleans, and otherwise the rarer.
     calibration : "auto" makes the margins log-odds of the true rate; "none" leaves them as the loss left them.
     extra_trees : Whether each numeric feature offers a node only one threshold, drawn at random.
     max_cat_to_onehot : A feature with this many categories or more is split by groups, and not one against the rest.
+    monotone_constraints : The features that the probability of `pos_label_` may only rise with, or only fall with:
+        `{"age": 1, "income": -1}`, by name or position, or one of -1, 0 and 1 for each column.
+    interaction_constraints : Lists of names or positions. The features on one path of a tree all come from one list.
     early_stopping_rounds : Stop after this many rounds without progress in the last metric on the last evaluation set.
     eval_metric : Names, functions or `Metric`s to compute on `eval_set`; by default the training loss, and when a
         fit with a class weight stops early, average precision too.
@@ -88,6 +92,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     colsample_bynode: float | None = None
     extra_trees: bool | None = None
     max_cat_to_onehot: int | None = None
+    monotone_constraints: Directions = None
+    interaction_constraints: Groups = None
+    focal_gamma_negative: float | None = None
     _positive_first = False
     _held_out: HeldOut | None = None
     _goal: tuple[str, float] | None = None
@@ -97,6 +104,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         focal_gamma: float = 2.0,
         imbalance_alpha: float = 1.0,
         *,
+        focal_gamma_negative: float | None = None,
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | None = None,
         max_depth: int | None = None,
@@ -113,6 +121,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         colsample_bynode: float | None = None,
         extra_trees: bool | None = None,
         max_cat_to_onehot: int | None = None,
+        monotone_constraints: Directions = None,
+        interaction_constraints: Groups = None,
         scale_pos_weight: float = 1.0,
         early_stopping_rounds: int | None = None,
         eval_metric: EvalMetric | Sequence[EvalMetric] | None = None,
@@ -134,6 +144,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         pos_label: Any = None,
     ) -> None:
         self.focal_gamma = focal_gamma
+        self.focal_gamma_negative = focal_gamma_negative
         self.imbalance_alpha = imbalance_alpha
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
@@ -151,6 +162,8 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self.colsample_bynode = colsample_bynode
         self.extra_trees = extra_trees
         self.max_cat_to_onehot = max_cat_to_onehot
+        self.monotone_constraints = monotone_constraints
+        self.interaction_constraints = interaction_constraints
         self.scale_pos_weight = scale_pos_weight
         self.early_stopping_rounds = early_stopping_rounds
         self.eval_metric = eval_metric

@@ -26,6 +26,7 @@ class Loss:
     device : Where arrays in host memory are worked on. "auto" leaves them on the CPU, which is quicker than copying.
     n_jobs : The number of threads; by default one for each core.
     scale_pos_weight : Multiplies `imbalance_alpha`. XGBoost and LightGBM ignore their own beside a custom objective.
+    focal_gamma_negative : The gamma of the negative rows alone. By default, `focal_gamma` serves both classes.
     """
 
     focal_gamma: float = 2.0
@@ -34,6 +35,7 @@ class Loss:
     device: str = "auto"
     n_jobs: int | None = None
     scale_pos_weight: float = 1.0
+    focal_gamma_negative: float | None = None
 
     def __post_init__(self) -> None:
         self._kernels: _core.Loss

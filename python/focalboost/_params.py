@@ -1,7 +1,7 @@
 """The classifier's parameters on their way to the core, and back from a model file."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -9,6 +9,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from focalboost import _core
+
+Directions = dict[Any, int] | Sequence[int] | str | None
+Groups = Iterable[Iterable[str | int]] | str | None
 
 # `eval_metric` may hold functions, so the core receives it by another way.
 _CORE_PARAMS = sorted(json.loads(_core.default_params()).keys() - {"eval_metric"})
@@ -27,6 +30,7 @@ _ABOUT_THE_MACHINE = {"device", "n_jobs", "progress"}
 def core_params(classifier: Any) -> dict[str, Any]:
     """The parameters that the core checks and trains with."""
     params = {name: getattr(classifier, name) for name in _CORE_PARAMS}
+    params["interaction_constraints"] = _plain(classifier.interaction_constraints)
     return params | {"random_state": seed(classifier.random_state), "xgboost_params": classifier.xgboost_params or {}}
 
 

@@ -17,7 +17,7 @@ LOGISTIC = {"focal_gamma": 0.0, "imbalance_alpha": 1.0}
 # Fixing one of these rules out XGBoost's linear booster.
 FOR_TREES = {"max_depth", "min_child_weight", "gamma", "max_delta_step", "max_bin", "tree_method"}
 FOR_TREES |= {"subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
-FOR_TREES |= {"extra_trees", "max_cat_to_onehot"}
+FOR_TREES |= {"extra_trees", "max_cat_to_onehot", "monotone_constraints", "interaction_constraints"}
 
 # Each range, and whether it is searched on a log scale. Hessians under focal loss are small, so the regularisation that
 # suits them spans orders of magnitude.

@@ -50,9 +50,18 @@ impl Loss {
         device: &str,
         n_jobs: Option<i32>,
         scale_pos_weight: f64,
+        focal_gamma_negative: Option<f64>,
     ) -> Outcome<Self> {
         let hessian = named("hessian", hessian)?;
-        let loss = Params { focal_gamma, imbalance_alpha, scale_pos_weight, hessian, ..Params::default() }.loss()?;
+        let loss = Params {
+            focal_gamma,
+            focal_gamma_negative,
+            imbalance_alpha,
+            scale_pos_weight,
+            hessian,
+            ..Params::default()
+        }
+        .loss()?;
         Ok(Self { loss, device: device.parse()?, threads: Threads::from_jobs(n_jobs) })
     }
 

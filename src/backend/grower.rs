@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::data::{Bins, CudaArray, Cuts, SparseBins};
 use crate::loss::MarginSummary;
-use crate::tree::{NodeLimits, Sampling, Split, SplitRules, Tree};
+use crate::tree::{Bounds, NodeLimits, Sampling, Split, SplitRules, Tree};
 use crate::{Loss, Result, Threads};
 
 /// The features of a [`Job`].
@@ -104,8 +104,8 @@ pub enum Search {
 
 /// What a builder knows when its tree has all its levels.
 pub enum Leaves {
-    /// The sums of gradient and hessian of each node. Only the leaves' count.
-    Sums(Vec<[f64; 2]>),
+    /// The sums of gradient and hessian of each node, and its bounds. Only the leaves' count.
+    Sums(Vec<([f64; 2], Bounds)>),
     /// The tree that the queued searches grew, with the values of [`SplitRules::leaf_value`].
     Grown(Tree),
 }

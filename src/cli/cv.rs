@@ -102,6 +102,7 @@ fn to_json(findings: &Findings) -> Value {
         let entry = &mut all["compare"][rival.name];
         *entry = by_metric(COMPARED.into_iter().zip(&rival.scores)).into();
         entry["focal_gamma"] = json!(rival.params.focal_gamma);
+        entry["focal_gamma_negative"] = json!(rival.params.focal_gamma_negative.unwrap_or(rival.params.focal_gamma));
         entry["imbalance_alpha"] = json!(rival.params.imbalance_alpha * rival.params.scale_pos_weight);
         entry["max_delta_step"] = json!(rival.params.max_delta_step);
         entry["against_logistic"] = by_metric(COMPARED.into_iter().zip(&rival.differences)).into();

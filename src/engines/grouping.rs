@@ -43,7 +43,11 @@ pub fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop, engine: RunEngin
         setup.eval_sets.iter().zip(&matrices[1..]).map(|(set, matrix)| for_new_rows(set, matrix, &grouped, threads));
     let eval_sets: Vec<_> = eval_sets.collect::<Result<_>>()?;
 
-    let mut document = engine(&setup.with_data(&training, &eval_sets.iter().collect::<Vec<_>>()), backend, rounds)?;
+    let mut constraints = setup.constraints.clone();
+    (features..).zip(&grouped).for_each(|(extra, one)| constraints.add_twin(one.feature, extra));
+
+    let eval_sets: Vec<_> = eval_sets.iter().collect();
+    let mut document = engine(&setup.with_data(&training, &eval_sets, &constraints), backend, rounds)?;
     let mut splits: Vec<Option<SetSplit>> = (0..features + grouped.len()).map(|_| None).collect();
     for (extra, Grouped { feature, rates }) in (features..).zip(&grouped) {
         for (part, column) in [*feature, extra].into_iter().enumerate() {

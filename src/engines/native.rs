@@ -1,13 +1,14 @@
 //! The native engine: it bins the features, and has the level loop grow each round's tree on a backend.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use crate::backend::{EvalMargins, Grower, Job, JobFeatures, gpu};
 use crate::data::{Binned, Cuts};
 use crate::loss::Calibration;
 use crate::model::{Document, Forest, XgboostTree};
 use crate::train::{Booster, RoundLoop, Setup, diverged, grow_tree};
-use crate::tree::{NodeLimits, Tree};
+use crate::tree::{Constraints, NodeLimits, Tree};
 use crate::{Backend, Device, Features, Result, Threads, random};
 
 /// The most memory that a fit's histograms take.
@@ -68,6 +69,7 @@ pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result
         job,
         grower,
         like_zero,
+        constraints: Constraints::new(setup.constraints, features.cuts())?.into(),
         pool,
         ahead: VecDeque::new(),
         trees: Vec::new(),
@@ -87,6 +89,7 @@ struct Native<'a> {
     grower: Box<dyn Grower + 'a>,
     /// The features whose missing values go the way of 0.
     like_zero: Vec<bool>,
+    constraints: Arc<Constraints>,
     /// The threads that a whole tree is grown inside.
     pool: Threads,
     /// Trees that are grown, but whose rounds the loop has not reached.
@@ -103,7 +106,8 @@ impl Native<'_> {
         for round in first..params.n_estimators {
             let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
             let (cuts, features) = (self.job.features.cuts(), data.features().columns());
-            let limits = NodeLimits::new(seed(1), cuts, features, params.randomness());
+            let mut limits = NodeLimits::new(seed(1), cuts, features, params.randomness());
+            limits.constraints = self.constraints.clone();
             let tree = grow_tree(&mut *self.grower, &self.job, seed(0), &limits)?;
             done += work(self.job.features, tree.len());
             let margins = self.setup.calibrates(round).then(|| self.grower.summarise_margins(&self.job)).transpose()?;

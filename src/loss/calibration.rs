@@ -40,14 +40,14 @@ impl Calibration {
     pub(crate) fn fit(loss: &Loss, MarginSummary(points): &MarginSummary, rate: f64) -> Self {
         let line = Self::through_the_inverse(loss, points);
         // The logistic loss is left alone, and so that a loss beside it gives a model beside it, the step fades out.
-        let share = (10.0 * (loss.gamma + loss.alpha.ln().abs())).min(1.0);
+        let share = (10.0 * (loss.gamma.max(loss.gamma_negative) + loss.alpha.ln().abs())).min(1.0);
         Self { intercept: line.intercept + share * line.step_to_rate(points, rate), ..line }
     }
 
     /// The line of least squares, with each point counted by how much an error there would move a probability.
     fn through_the_inverse(loss: &Loss, points: &[(f64, f64)]) -> Self {
         // Each point is taken a little to both sides, so that a single margin gives the tangent.
-        let step = |margin: f64| 0.01 / (loss.gamma + 1.0) + 1e-6 * margin.abs();
+        let step = |margin: f64| 0.01 / (loss.gamma.max(loss.gamma_negative) + 1.0) + 1e-6 * margin.abs();
         let on_the_inverse = |margin: f64, weight: f64| {
             let log_odds = loss.log_odds(margin);
             let unlikely = (-log_odds.abs().min(REACH.into())).exp();

@@ -3,7 +3,7 @@
 //! With `p = sigmoid(margin)`, a label `y` in [0, 1] and a row weight `w`:
 //!
 //! ```text
-//! L = -w * [ alpha * y * (1-p)^gamma * ln p  +  (1-y) * p^gamma * ln(1-p) ]
+//! L = -w * [ alpha * y * (1-p)^gamma * ln p  +  (1-y) * p^gamma_negative * ln(1-p) ]
 //! ```
 //!
 //! [`Loss`] holds the parameters and the plain f64 maths of one row. [`Backend`](crate::Backend) runs it over arrays.
@@ -49,13 +49,14 @@ pub enum Hessian {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Loss {
     gamma: f64,
+    gamma_negative: f64,
     alpha: f64,
     hessian: Hessian,
 }
 
 impl Loss {
     /// The plain logistic loss.
-    pub const LOGISTIC: Self = Self { gamma: 0.0, alpha: 1.0, hessian: Hessian::Safe };
+    pub const LOGISTIC: Self = Self { gamma: 0.0, gamma_negative: 0.0, alpha: 1.0, hessian: Hessian::Safe };
 
     /// A loss with the safe hessian. `focal_gamma` lies in [0, 1000] and `imbalance_alpha` in [1e-9, 1e9].
     pub fn new(focal_gamma: f64, imbalance_alpha: f64) -> Result<Self> {
@@ -69,7 +70,14 @@ impl Loss {
             Parameter,
             "imbalance_alpha must be positive (from 1e-9 to 1e9), not {imbalance_alpha}"
         );
-        Ok(Self { gamma: focal_gamma, alpha: imbalance_alpha, hessian: Hessian::Safe })
+        Ok(Self { gamma: focal_gamma, gamma_negative: focal_gamma, alpha: imbalance_alpha, hessian: Hessian::Safe })
+    }
+
+    /// The asymmetric loss, in which the negative class has a gamma of its own, if one is given.
+    pub fn with_focal_gamma_negative(self, gamma: Option<f64>) -> Result<Self> {
+        let gamma = gamma.unwrap_or(self.gamma);
+        ensure!((0.0..=1000.0).contains(&gamma), Parameter, "focal_gamma_negative must be from 0 to 1000, not {gamma}");
+        Ok(Self { gamma_negative: gamma, ..self })
     }
 
     /// The same loss with another kind of hessian.
@@ -80,6 +88,16 @@ impl Loss {
     /// How strongly well-classified rows are discounted.
     pub fn focal_gamma(&self) -> f64 {
         self.gamma
+    }
+
+    /// How strongly well-classified negative rows are discounted.
+    pub fn focal_gamma_negative(&self) -> f64 {
+        self.gamma_negative
+    }
+
+    /// Whether both classes have the same gamma.
+    pub(crate) fn is_symmetric(&self) -> bool {
+        self.gamma == self.gamma_negative
     }
 
     /// The weight of the positive class.
@@ -94,7 +112,7 @@ impl Loss {
 
     /// Whether this is the plain logistic loss, whose margins are log-odds already.
     pub(crate) fn is_logistic(&self) -> bool {
-        self.gamma == 0.0 && self.alpha == 1.0
+        self.gamma == 0.0 && self.is_symmetric() && self.alpha == 1.0
     }
 
     /// The constant margin of least loss.
@@ -120,9 +138,10 @@ impl Loss {
         Ok(probabilities)
     }
 
-    /// Inverts [`logit`](Self::logit), which rises at least as fast as the margin, by bisection.
+    /// Inverts [`logit`](Self::logit), by bisection. With one gamma it is at least as far from 0 as the margin.
     fn margin_for_logit(&self, logit: f64) -> f64 {
-        let (mut low, mut high) = (-logit.abs(), logit.abs());
+        let reach = logit.abs() + 20.0 * (self.gamma - self.gamma_negative).abs().min(1.0);
+        let (mut low, mut high) = (-reach, reach);
         for _ in 0..64 {
             let middle = 0.5 * (low + high);
             *(if self.logit(middle) < logit { &mut low } else { &mut high }) = middle;
@@ -143,6 +162,6 @@ pub(crate) fn base_margin(base_score: f32) -> f32 {
 impl Default for Loss {
     /// Focal loss with gamma 2 and no class weight.
     fn default() -> Self {
-        Self { gamma: 2.0, ..Self::LOGISTIC }
+        Self { gamma: 2.0, gamma_negative: 2.0, ..Self::LOGISTIC }
     }
 }

@@ -25,7 +25,7 @@ fn ln_sigmoid(x: f64) -> f64 {
 impl Loss {
     /// The loss and its derivatives for one row of weight 1.
     pub fn row(&self, margin: f64, label: f64) -> Derivatives {
-        let (positive, negative) = (self.term(margin), self.term(-margin));
+        let (positive, negative) = (self.term(self.gamma, margin), self.term(self.gamma_negative, -margin));
         let (up, down) = (self.alpha * label, 1.0 - label);
         Derivatives {
             value: up * positive.value + down * negative.value,
@@ -42,20 +42,21 @@ impl Loss {
     /// The log-odds of the true rate whose optimum is `margin`: both the focal term and the class weight are undone.
     pub fn log_odds(&self, margin: f64) -> f64 {
         let beyond = margin - margin.clamp(-700.0, 700.0);
-        self.logit(margin) + (self.gamma + 1.0) * beyond - self.alpha.ln()
+        let gamma = if margin > 0.0 { self.gamma } else { self.gamma_negative };
+        self.logit(margin) + (gamma + 1.0) * beyond - self.alpha.ln()
     }
 
     /// The logit of [`probability`](Self::probability): where the pulls of the two classes balance.
     pub(super) fn logit(&self, margin: f64) -> f64 {
-        // The powers of the two pulls have the ratio exp(gamma * margin), and past 700 the rest is settled too.
+        // With one gamma the powers of the two pulls have the ratio exp(gamma * margin), and past 700 the rest is settled too.
         let x = margin.clamp(-700.0, 700.0);
-        let rest = |x: f64| sigmoid(-x) - self.gamma * sigmoid(x) * ln_sigmoid(x);
-        self.gamma * x + rest(-x).ln() - rest(x).ln()
+        let rest = |gamma: f64, x: f64| sigmoid(-x) - gamma * sigmoid(x) * ln_sigmoid(x);
+        let powers = self.gamma * x + (self.gamma_negative - self.gamma) * ln_sigmoid(x);
+        powers + rest(self.gamma_negative, -x).ln() - rest(self.gamma, x).ln()
     }
 
     /// `-(1-t)^gamma * ln t` with `t = sigmoid(x)`, and its derivatives by `x`.
-    fn term(&self, x: f64) -> Derivatives {
-        let gamma = self.gamma;
+    fn term(&self, gamma: f64, x: f64) -> Derivatives {
         let (ln_t, ln_q) = (ln_sigmoid(x), ln_sigmoid(-x));
         let (t, q, power) = (ln_t.exp(), ln_q.exp(), (gamma * ln_q).exp());
         let pull = power * (q - gamma * t * ln_t);

@@ -17,7 +17,7 @@ impl MarginSummary {
     /// The slope and intercept that take a margin to its bin. The first and last bins also take all beyond them.
     pub fn line(loss: &Loss) -> (f32, f32) {
         let per_unit = Self::BINS as f32 / (2.0 * REACH);
-        (per_unit * (loss.gamma as f32 + 1.0), per_unit * (REACH - loss.alpha.ln() as f32))
+        (per_unit * (loss.gamma.min(loss.gamma_negative) as f32 + 1.0), per_unit * (REACH - loss.alpha.ln() as f32))
     }
 
     /// From each bin's weighted sum of margins, and its weight.

@@ -22,8 +22,9 @@ struct Constants {
 }
 
 impl Constants {
-    fn new(loss: &Loss) -> Self {
-        let (gamma, alpha) = (loss.focal_gamma() as f32, loss.imbalance_alpha() as f32);
+    /// For the class that has this `gamma`.
+    fn new(loss: &Loss, gamma: f64) -> Self {
+        let (gamma, alpha) = (gamma as f32, loss.imbalance_alpha() as f32);
         Self { gamma, alpha, is_safe: loss.hessian() == Hessian::Safe, least_ln_q: LEAST_EXPONENT / (gamma + 1.0) }
     }
 }
@@ -137,7 +138,8 @@ fn store<S: Simd>(vector: S::f32s, out: &mut [f32], at: usize) {
 /// Applies a formula to every row, and returns whether all were valid.
 #[inline(always)]
 fn apply<S: Simd, F: Formula<N>, const N: usize>(simd: S, loss: &Loss, rows: LossRows, out: [&mut [f32]; N]) -> bool {
-    let (constants, one) = (Constants::new(loss), S::f32s::splat(simd, 1.0));
+    let (constants, one) = (Constants::new(loss, loss.gamma), S::f32s::splat(simd, 1.0));
+    let (of_negatives, is_symmetric) = (Constants::new(loss, loss.gamma_negative), loss.is_symmetric());
     let mut valid = one.simd_eq(one);
     let (count, lanes) = (rows.margins().len(), S::f32s::LEN);
     let (mut smalls, mut all_tails) = ([one; STAGED], [Tails { near: one, far: one, log: one }; STAGED]);
@@ -157,13 +159,13 @@ fn apply<S: Simd, F: Formula<N>, const N: usize>(simd: S, loss: &Loss, rows: Los
             valid &= margin.simd_eq(margin) & weight.simd_ge(0.0) & weight.simd_le(MAX_WEIGHT);
             let margin = margin.max(-F::MARGIN_LIMIT).min(F::MARGIN_LIMIT);
             let is_positive = label.simd_eq(1.0);
-            let outputs = if (is_positive | label.simd_eq(0.0)).all_true() {
+            let outputs = if is_symmetric && (is_positive | label.simd_eq(0.0)).all_true() {
                 let (sign, share) = (is_positive.select(one, -one), is_positive.select(one * constants.alpha, one));
                 F::of(&constants, tails.term(simd, &constants, margin * sign), sign, share)
             } else {
                 valid &= label.simd_ge(0.0) & label.simd_le(1.0);
                 let mut sums = F::of(&constants, tails.term(simd, &constants, margin), one, label * constants.alpha);
-                let negative = F::of(&constants, tails.term(simd, &constants, -margin), -one, one - label);
+                let negative = F::of(&of_negatives, tails.term(simd, &of_negatives, -margin), -one, one - label);
                 for part in 0..N {
                     sums[part] += negative[part];
                 }
@@ -198,6 +200,12 @@ pub fn values(level: Level, loss: &Loss, rows: LossRows, out: &mut [f32], thread
 
 /// Writes [`Loss::probability`] of each margin.
 pub fn probabilities(level: Level, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()> {
+    if !loss.is_symmetric() {
+        threads.for_work(100 * out.len()).map(chunks(out), |(range, out)| {
+            out.iter_mut().zip(&margins[range]).for_each(|(out, &margin)| *out = loss.probability(margin.into()) as f32)
+        });
+        return LossRows::check_margins(margins);
+    }
     let gamma = loss.focal_gamma() as f32;
     let valid = threads.for_work(out.len()).map(
         chunks(out),

@@ -18,6 +18,8 @@ pub const FORMAT_VERSION: u32 = 2;
 pub struct Attributes {
     pub format_version: u32,
     pub focal_gamma: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focal_gamma_negative: Option<f64>,
     pub imbalance_alpha: f64,
     pub schema: Schema,
     pub threshold: Option<f64>,

@@ -97,6 +97,7 @@ impl Model {
             Attributes {
                 format_version: FORMAT_VERSION,
                 focal_gamma,
+                focal_gamma_negative: (!loss.is_symmetric()).then(|| loss.focal_gamma_negative()),
                 imbalance_alpha,
                 schema,
                 threshold: None,
@@ -131,7 +132,9 @@ impl Model {
             _ => return Err(Error::DamagedModel("it has neither trees nor weights".into())),
         };
         document.check_counts(features)?;
-        let loss = Loss::new(attributes.focal_gamma, attributes.imbalance_alpha).map_err(damaged)?;
+        let loss = Loss::new(attributes.focal_gamma, attributes.imbalance_alpha)
+            .and_then(|loss| loss.with_focal_gamma_negative(attributes.focal_gamma_negative))
+            .map_err(damaged)?;
         let is_rising = attributes.calibration.is_none_or(|calibration| calibration.slope > 0.0);
         ensure!(is_rising, DamagedModel, "the slope of its calibration is not positive");
         let base_margin = crate::loss::base_margin(crate::loss::clamp_base_score(base_score.into()));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::data::Cuts;
 use crate::data::cuts::Coding;
-use crate::tree::{Condition, Node, SplitRules, Tree};
+use crate::tree::{Condition, Node, SplitRules, Tree, UNBOUNDED};
 
 /// A tree in XGBoost's format. A leaf has the child -1, and its value in `split_conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl XgboostTree {
                     [0, 1].map(|part| totals[left as usize][part] + totals[left as usize + 1][part])
                 }
             };
-            tree.base_weights[at] = finite(rules.weight(totals[at]));
+            tree.base_weights[at] = finite(rules.weight(totals[at], UNBOUNDED));
             tree.sum_hessian[at] = finite(totals[at][1]);
         }
         for (at, node) in nodes.iter().enumerate() {
@@ -104,6 +104,10 @@ impl XgboostTree {
         self.categories_nodes.push(node as u32);
         self.categories_segments.push(start as u64);
         self.categories_sizes.push((self.categories.len() - start) as u64);
+    }
+
+    pub(crate) fn leaf_values(&self) -> impl Iterator<Item = &f32> {
+        self.split_conditions.iter().zip(&self.left_children).filter(|(_, left)| **left < 0).map(|(value, _)| value)
     }
 
     /// Multiplies the value of every node by `slope`, and adds `shift`.

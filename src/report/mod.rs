@@ -27,6 +27,7 @@ impl Rival<'_> {
         let Params { focal_gamma, imbalance_alpha, scale_pos_weight, max_delta_step, .. } = *self.params;
         let settings = [
             ("gamma", focal_gamma, 0.0),
+            ("negative gamma", self.params.focal_gamma_negative.unwrap_or(focal_gamma), focal_gamma),
             ("alpha", imbalance_alpha * scale_pos_weight, 1.0),
             ("step", max_delta_step, 0.0),
         ];

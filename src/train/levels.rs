@@ -20,7 +20,7 @@ pub(crate) fn grow_tree(grower: &mut dyn Grower, job: &Job, seed: u32, limits: &
         }
     }
     let tree = match grower.sum_leaves(&tree)? {
-        Leaves::Sums(sums) => tree.with_leaves(|leaf| (sums[leaf], job.rules.leaf_value(sums[leaf]))),
+        Leaves::Sums(nodes) => tree.with_leaves(|at| (nodes[at].0, job.rules.leaf_value(nodes[at].0, nodes[at].1))),
         Leaves::Grown(tree) => tree,
     };
     grower.add_tree(&tree).map(|()| tree)

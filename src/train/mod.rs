@@ -1,9 +1,11 @@
 //! Training: the parameters, the round loop over either engine, and the level loop over any backend.
 
+mod constraints;
 mod evaluation;
 mod levels;
 mod params;
 
+pub use constraints::Monotone;
 pub use evaluation::Curve;
 use evaluation::{Evaluation, Score, Scorer, Verdict};
 pub(crate) use levels::grow_tree;
@@ -15,6 +17,7 @@ use crate::error::ensure;
 use crate::loss::{Calibration, MarginSummary, Platt, class_weights};
 use crate::metrics::{Metric, Predictions};
 use crate::model::{Document, default_threshold};
+use crate::tree::FeatureConstraints;
 use crate::{Backend, Dataset, Device, Features, Loss, Model, Result, Threads};
 
 /// What the round loop asks of an engine.
@@ -39,6 +42,7 @@ pub(crate) struct Setup<'a> {
     pub params: &'a Params,
     pub data: &'a Dataset<'a>,
     pub eval_sets: &'a [&'a Dataset<'a>],
+    pub constraints: &'a FeatureConstraints,
     pub loss: Loss,
     pub base_score: f32,
     /// The weighted share of positives.
@@ -51,8 +55,13 @@ pub(crate) struct Setup<'a> {
 
 impl Setup<'_> {
     /// The same fit, on other features of the same rows.
-    pub fn with_data<'b>(&'b self, data: &'b Dataset<'b>, eval_sets: &'b [&'b Dataset<'b>]) -> Setup<'b> {
-        Setup { data, eval_sets, ..*self }
+    pub fn with_data<'b>(
+        &'b self,
+        data: &'b Dataset<'b>,
+        eval_sets: &'b [&'b Dataset<'b>],
+        constraints: &'b FeatureConstraints,
+    ) -> Setup<'b> {
+        Setup { data, eval_sets, constraints, ..*self }
     }
 
     /// Whether the training margins must be calibrated after this round.
@@ -216,7 +225,18 @@ impl<'a> Trainer<'a> {
         let only_the_loss = scorers.iter().all(|scorer| matches!(scorer.score, Score::BuiltIn(Metric::Loss)));
         let watches_probabilities = !sets.is_empty() && (params.early_stopping_rounds.is_some() || !only_the_loss);
         let rate = positive / (negative + positive);
-        let setup = Setup { params, data, eval_sets: &sets, loss, base_score, rate, threshold, watches_probabilities };
+        let constraints = &params.constraints(data.schema(), data.features().columns())?;
+        let setup = Setup {
+            params,
+            data,
+            eval_sets: &sets,
+            constraints,
+            loss,
+            base_score,
+            rate,
+            threshold,
+            watches_probabilities,
+        };
         let (mut evaluation, mut kept) = (Evaluation::new(&setup, &self.eval_sets, scorers)?, Calibration::IDENTITY);
 
         let document = engine(&setup, &backend.clone().with_threads(params.threads()), &mut |mut booster| {

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::constraints::{self, Monotone};
 use crate::error::ensure;
 use crate::tree::{MAX_DEPTH, Randomness, Sampling, SplitRules};
-use crate::{Device, Error, Hessian, Loss, Model, Result, Threads};
+use crate::{Device, Error, Hessian, Label, Loss, Model, Result, Threads};
 
 /// The most bins a feature has in the native engine.
 pub const MAX_BIN: usize = 4096;
@@ -100,6 +101,8 @@ macro_rules! params {
 params! {
     /// How strongly well-classified rows are discounted; 0 is plain cross-entropy.
     focal_gamma: f64 = 2.0, Never;
+    /// The same for the negative rows alone. By default, focal_gamma serves both classes.
+    focal_gamma_negative: Option<f64> = None, Never;
     /// The weight of the positive class.
     imbalance_alpha: f64 = 1.0, Never;
     /// Which second derivative of the loss is used: safe or exact.
@@ -139,6 +142,10 @@ params! {
     /// A feature with fewer categories than this is split one against the rest, and any other by groups. By default, the
     /// native engine splits every one against the rest.
     max_cat_to_onehot: Option<usize> = None, Trees;
+    /// The features that the probability may only rise with (1) or only fall with (-1), such as age=1,income=-1.
+    monotone_constraints: Option<Monotone> = None, Trees;
+    /// Groups of features, such as a,b;c,d,e. The features on one path of a tree all come from one group.
+    interaction_constraints: Option<Vec<Vec<Label>>> = None, Trees;
     /// A second factor on the weight of the positive class.
     scale_pos_weight: f64 = 1.0, Never;
     /// The sigmoid of the starting margin. By default, the start is the constant margin of least loss.
@@ -215,6 +222,7 @@ impl Params {
             _ if is_unset => Self::default().to_map()[name].take(),
             (Value::String(text), _) if name == "n_estimators" && text == "auto" => Self::AUTO.into(),
             (Value::String(_), _) if name == "eval_metric" => vec![value.clone()].into(),
+            (Value::String(text), _) => constraints::from_text(name, text),
             // Search libraries hand out whole numbers as floats.
             (_, Some(number)) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
                 (number as i64).into()
@@ -365,7 +373,8 @@ impl Params {
                 "scale_pos_weight must be positive, and times imbalance_alpha from 1e-9 to 1e9, not {scale}"
             ))
         };
-        Ok(Loss::new(self.focal_gamma, alpha * scale).map_err(problem)?.with_hessian(self.hessian))
+        let loss = Loss::new(self.focal_gamma, alpha * scale).map_err(problem)?;
+        loss.with_hessian(self.hessian).with_focal_gamma_negative(self.focal_gamma_negative)
     }
 
     /// The threads that `n_jobs` asks for.

@@ -4,8 +4,9 @@
 //! however that numbers its nodes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Sums;
+use super::{Bounds, Constraints, Split, SplitRules, Sums, UNBOUNDED};
 use crate::data::Cuts;
 use crate::data::cuts::Column;
 use crate::random::{self, hash};
@@ -23,6 +24,16 @@ impl Default for Randomness {
     }
 }
 
+/// What a node's limits follow from.
+#[derive(Clone, Debug)]
+pub struct Place {
+    depth: usize,
+    pub key: u32,
+    pub bounds: Bounds,
+    /// The columns of the splits above it, if there are interaction constraints.
+    path: Vec<u32>,
+}
+
 /// The limits of one tree's nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeLimits {
@@ -36,6 +47,7 @@ pub struct NodeLimits {
     pub extra_trees: bool,
     /// The root's key.
     pub key: u32,
+    pub constraints: Arc<Constraints>,
 }
 
 impl NodeLimits {
@@ -55,24 +67,46 @@ impl NodeLimits {
             counts,
             extra_trees,
             key: hash(!seed, 0),
+            constraints: Arc::default(),
         }
     }
 
     /// Whether some node has fewer candidates than the tree.
     pub fn vary_by_node(&self) -> bool {
-        self.extra_trees || self.counts[2] < self.counts[0]
+        let are_constrained = self.constraints.are_monotone() || self.constraints.have_groups();
+        self.extra_trees || self.counts[2] < self.counts[0] || are_constrained
     }
 
-    /// The keys of a node's left and right child.
-    pub fn child_keys(key: u32) -> [u32; 2] {
-        [hash(key, 1), hash(key, 2)]
+    pub fn root(&self) -> Place {
+        Place { depth: 0, key: self.key, bounds: UNBOUNDED, path: Vec::new() }
     }
 
-    /// Whether the node with this depth and key may split on a column.
-    pub fn allows(&self, depth: usize, key: u32, column: usize) -> bool {
+    /// The places of a node's left and right child, which have these `sums`. After a split on a monotone feature, the
+    /// middle of their weights parts all that lie below one from all that lie below the other.
+    pub fn children(&self, parent: &Place, split: &Split, rules: &SplitRules, sums: [[f64; 2]; 2]) -> [Place; 2] {
+        let ([least, most], direction) = (parent.bounds, self.constraints.direction(split.column as usize));
+        let middle = || sums.map(|sums| rules.weight(sums, parent.bounds)).iter().sum::<f64>() / 2.0;
+        [0, 1].map(|side| Place {
+            depth: parent.depth + 1,
+            key: hash(parent.key, 1 + side),
+            bounds: match (direction, side) {
+                (0, _) => parent.bounds,
+                (1, 0) | (-1, 1) => [least, middle()],
+                _ => [middle(), most],
+            },
+            path: if self.constraints.have_groups() {
+                [&parent.path[..], &[split.column]].concat()
+            } else {
+                Vec::new()
+            },
+        })
+    }
+
+    /// Whether a node may split on a column.
+    pub fn allows(&self, &Place { depth, key, ref path, .. }: &Place, column: usize) -> bool {
         let [of_tree, of_level, of_node] = self.counts;
         let among = |seed, rank, count, kept| if kept < count { random::shuffled(seed, rank, count) } else { rank };
-        self.columns[column] && {
+        self.columns[column] && self.constraints.allow_below(path, column) && {
             let rank = among(hash(self.key, 3 + depth as u32), self.ranks[column], of_tree, of_level);
             rank < of_level && among(key, rank, of_level, of_node) < of_node
         }
@@ -85,10 +119,10 @@ impl NodeLimits {
         bin..bin + usize::from(!occupied.is_empty())
     }
 
-    /// The candidates that a column offers the node with this depth and key.
-    pub fn offered(&self, depth: usize, key: u32, index: usize, column: &Column, sums: &[Sums; 256]) -> Range<usize> {
+    /// The candidates that a column offers a node.
+    pub fn offered(&self, node: &Place, index: usize, column: &Column, sums: &[Sums; 256]) -> Range<usize> {
         let count = column.candidates();
-        if !self.allows(depth, key, index) {
+        if !self.allows(node, index) {
             return 0..0;
         } else if !self.extra_trees || column.is_categorical() {
             return 0..count;
@@ -98,6 +132,6 @@ impl NodeLimits {
         let mut occupied = (0..=count.min(255 - usize::from(column.has_missing))).filter(has_rows);
         let Some(first) = occupied.next() else { return 0..0 };
         let end = occupied.next_back().unwrap_or(first) + usize::from(has_missing);
-        Self::drawn_threshold(key, index, first..end.min(count))
+        Self::drawn_threshold(node.key, index, first..end.min(count))
     }
 }

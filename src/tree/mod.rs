@@ -1,13 +1,15 @@
 //! Trees over bins, and the rules that they are grown by. Each rule stands here once. A kernel that must repeat one is
 //! held to it by the conformance tests.
 
+mod constraints;
 mod limits;
 mod rules;
 pub mod sampling;
 mod split;
 mod sums;
 
-pub use limits::{NodeLimits, Randomness};
+pub use constraints::{Bounds, Constraints, FeatureConstraints, UNBOUNDED};
+pub use limits::{NodeLimits, Place, Randomness};
 pub use rules::{LEAST_GAIN, SplitRules};
 pub use sampling::Sampling;
 pub use split::{BinSet, Condition, Split};

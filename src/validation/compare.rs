@@ -37,12 +37,15 @@ pub fn rival_losses(params: &Params, data: &Dataset) -> Result<Vec<(&'static str
     let [negative, positive] = class_weights(data.labels(), data.weights())?;
     let given = params.loss()?.imbalance_alpha();
     let imbalance_alpha = if given == 1.0 { (negative / positive).clamp(1e-9, 1e9) } else { given };
-    let focal_gamma = if params.focal_gamma > 0.0 { params.focal_gamma } else { Params::default().focal_gamma };
-    let logistic = Params { focal_gamma: 0.0, imbalance_alpha: 1.0, scale_pos_weight: 1.0, ..params };
+    let focal_gamma_negative = params.focal_gamma_negative;
+    let is_focal = params.focal_gamma.max(focal_gamma_negative.unwrap_or(0.0)) > 0.0;
+    let focal_gamma = if is_focal { params.focal_gamma } else { Params::default().focal_gamma };
+    let logistic =
+        Params { focal_gamma: 0.0, focal_gamma_negative: None, imbalance_alpha: 1.0, scale_pos_weight: 1.0, ..params };
     let mut rivals = vec![
         ("logistic", logistic.clone()),
         ("weighted", Params { imbalance_alpha, ..logistic.clone() }),
-        ("focal", Params { focal_gamma, ..logistic.clone() }),
+        ("focal", Params { focal_gamma, focal_gamma_negative, ..logistic.clone() }),
     ];
     if logistic.max_delta_step == 0.0 {
         rivals.push(("capped", Params { max_delta_step: 3.0, ..logistic }));

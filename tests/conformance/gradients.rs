@@ -21,10 +21,11 @@ fn evaluate(backend: &Backend, loss: &Loss, margins: &[f32], labels: &[f32], wei
 fn slack(loss: &Loss, margin: f64, label: f64) -> [f64; 3] {
     let safe = loss.with_hessian(Hessian::Safe);
     let (up, down) = (safe.row(margin, 1.0), safe.row(margin, 0.0));
+    let growth = 1.0 + loss.focal_gamma().max(loss.focal_gamma_negative());
     let underflow = 1e-35 * loss.imbalance_alpha().max(1.0);
     let pulls = if label > 0.0 && label < 1.0 { label * up.grad.abs() + (1.0 - label) * down.grad.abs() } else { 0.0 };
     let bends = if loss.hessian() == Hessian::Exact { label * up.hess + (1.0 - label) * down.hess } else { 0.0 };
-    [underflow, underflow + 4e-6 * pulls, underflow + 4e-6 * (1.0 + loss.focal_gamma()) * bends]
+    [underflow, underflow + 4e-6 * pulls, growth * (underflow + 4e-6 * bends)]
 }
 
 #[track_caller]
@@ -54,9 +55,11 @@ pub fn match_the_reference_anywhere(backend: &Backend) {
     let label = prop_oneof![Just(0.0), Just(1.0), 0.0..=1.0_f32];
     let rows = prop::collection::vec((margin, label, prop_oneof![Just(0.0), 1e-3..1e3_f32]), 1..300);
     let gamma = prop_oneof![Just(0.0), Just(1.0), Just(2.0), 0.0..1e-3_f32, 0.0..8.0_f32, Just(50.0)];
-    for_all(48, (gamma, 1e-3..1e3_f32, any::<bool>(), rows), |(gamma, alpha, exact, rows)| {
+    let gammas = (gamma.clone(), prop::option::of(gamma));
+    for_all(64, (gammas, 1e-3..1e3_f32, any::<bool>(), rows), |((gamma, negative), alpha, exact, rows)| {
         let hessian = if exact { Hessian::Exact } else { Hessian::Safe };
         let loss = Loss::new(gamma.into(), alpha.into()).unwrap().with_hessian(hessian);
+        let loss = loss.with_focal_gamma_negative(negative.map(f64::from)).unwrap();
         let (margins, labels, weights): (Vec<_>, Vec<_>, Vec<_>) = rows.iter().copied().collect();
         let found = evaluate(backend, &loss, &margins, &labels, Some(&weights));
         for (row, &(margin, label, weight)) in rows.iter().enumerate() {
@@ -79,6 +82,7 @@ pub fn are_finite_for_every_finite_margin(backend: &Backend) {
     {
         for (label, hessian) in [(0.0, Hessian::Exact), (1.0, Hessian::Safe), (0.25, Hessian::Safe)] {
             let loss = Loss::new(gamma, alpha).unwrap().with_hessian(hessian);
+            let loss = loss.with_focal_gamma_negative((label == 0.25).then_some(1000.0 - gamma)).unwrap();
             let found =
                 evaluate(backend, &loss, &margins, &vec![label; margins.len()], Some(&vec![weight; margins.len()]));
             for (row, margin) in margins.iter().enumerate() {

@@ -71,7 +71,8 @@ macro_rules! suites {
                     is_exact_for_random_nodes, is_exact_for_a_very_long_list, subtracts_siblings,
                     sums_the_gradients_of_the_loss, refuses_bad_calls;
                 trainer: grows_the_reference_trees, follows_every_rule_of_splitting, samples_like_the_reference,
-                    draws_features_and_thresholds_like_the_reference, breaks_ties_by_the_rules,
+                    draws_features_and_thresholds_like_the_reference, keeps_constraints_like_the_reference,
+                    breaks_ties_by_the_rules,
                     grows_deep_trees, grows_stumps_without_columns,
                     is_unmoved_by_the_histogram_cap, gives_the_same_bits_at_any_thread_count,
                     keeps_the_margins_of_its_model, samples_by_gradient_without_bias, ignores_rows_of_no_weight,

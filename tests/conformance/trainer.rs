@@ -6,7 +6,9 @@ use crate::data::{Bins, Cuts};
 use crate::loss::{Calibration, MarginSummary};
 use crate::random::{hash, uniform};
 use crate::train::grow_tree;
-use crate::tree::{Condition, Node, NodeLimits, Randomness, Sampling, Split, SplitRules, Tree};
+use crate::tree::{
+    Condition, Constraints, FeatureConstraints, Node, NodeLimits, Randomness, Sampling, Split, SplitRules, Tree,
+};
 use crate::{Backend, Loss, Params, Threads, Trainer};
 
 const RULES: SplitRules = SplitRules {
@@ -45,13 +47,22 @@ impl Binned {
     }
 }
 
-/// Every third tree may use only some of the columns. From the fifth tree on, the nodes' choices are random.
+/// Every third tree may use only some of the columns. From the fifth tree on, the nodes' choices are random, and from
+/// the ninth on they are constrained.
 fn limits(job: Job, round: u32) -> NodeLimits {
     let (cuts, random) = (job.features.cuts(), round.saturating_sub(3) as usize % 5);
     let shares = [[1.0; 3], [1.0, 1.0, 0.5], [1.0; 3], [0.9, 0.7, 0.6], [1.0, 0.4, 1.0]][random];
     let features = cuts.columns().last().map_or(1, |last| last.feature + 1);
     let mut limits = NodeLimits::new(round, cuts, features, Randomness { shares, extra_trees: random & 2 != 0 });
     limits.columns.iter_mut().step_by(2).for_each(|is_on| *is_on &= round % 3 != 2);
+    if round >= 8 {
+        let is_ordered = |feature| cuts.columns().iter().all(|one| one.feature != feature || !one.is_categorical());
+        let direction = |feature| i8::from(is_ordered(feature)) * ((hash(round, feature as u32) % 3) as i8 - 1);
+        let group = |group| (0..3).map(|at| hash(round + group, at) as usize % features).collect();
+        let groups = (0..[0, 3, 40][round as usize % 3]).map(group).collect();
+        let by_feature = FeatureConstraints { directions: (0..features).map(direction).collect(), groups };
+        limits.constraints = Constraints::new(&by_feature, cuts).unwrap().into();
+    }
     limits
 }
 
@@ -104,11 +115,11 @@ fn assert_like_the_reference(backend: &Backend, job: Job, trees: u32) -> Vec<Tre
         }
         let Leaves::Sums(true_sums) = reference.sum_leaves(tree).unwrap() else { panic!("it has no queue") };
         assert_eq!(tree.len(), true_sums.len(), "the tree is too deep");
-        for (node, true_sums) in tree.iter().zip(true_sums) {
+        for (node, (true_sums, bounds)) in tree.iter().zip(true_sums) {
             if let Node::Leaf { sums, value } = *node {
                 let same_sums =
                     (0..2).all(|at| is_near(sums[at], true_sums[at], 1e-4, 1e-4 * true_sums[1].abs() + 1e-6));
-                let same_value = is_near(value.into(), job.rules.leaf_value(true_sums).into(), 1e-3, 1e-4);
+                let same_value = is_near(value.into(), job.rules.leaf_value(true_sums, bounds).into(), 1e-3, 1e-4);
                 assert!(same_sums && same_value, "{node:?} should have the sums {true_sums:?}");
             }
         }
@@ -172,6 +183,14 @@ pub fn draws_features_and_thresholds_like_the_reference(backend: &Backend) {
     for binned in [Binned::new(Table::mixed(2500), 256), Binned::new(Table::numeric(1500, 37, 0.0).weighted(), 300)] {
         assert_like_the_reference(backend, Job { max_depth: 4, ..binned.job() }, 8);
     }
+}
+
+pub fn keeps_constraints_like_the_reference(backend: &Backend) {
+    let (mixed, wide) = (Binned::new(Table::mixed(1500), 64), Binned::new(Table::numeric(1000, 20, 0.0), 300));
+    let rules = SplitRules { reg_alpha: 0.5, max_delta_step: 0.9, learning_rate: 0.05, ..RULES };
+    assert_like_the_reference(backend, Job { max_depth: 4, rules, ..mixed.job() }, 14);
+    let (rules, sampling) = (SplitRules { learning_rate: 0.05, ..RULES }, Sampling::GradientBased(0.6));
+    assert_like_the_reference(backend, Job { max_depth: 4, rules, sampling, ..wide.job() }, 12);
 }
 
 pub fn breaks_ties_by_the_rules(backend: &Backend) {

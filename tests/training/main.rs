@@ -4,6 +4,7 @@ mod against_xgboost;
 mod automatic;
 mod binning;
 mod calibration;
+mod constraints;
 mod grouping;
 mod models;
 mod params;

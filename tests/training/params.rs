@@ -32,10 +32,11 @@ fn the_manual_lists_every_parameter_with_its_default() {
 #[test]
 fn every_parameter_that_shapes_a_model_shapes_those_of_both_engines() {
     let changes = json!({
-        "focal_gamma": 1, "imbalance_alpha": 2, "hessian": "exact", "calibration": "none", "n_estimators": 3, "learning_rate": 0.2,
+        "focal_gamma": 1, "focal_gamma_negative": 4, "imbalance_alpha": 2, "hessian": "exact", "calibration": "none", "n_estimators": 3, "learning_rate": 0.2,
         "max_depth": 2, "min_child_weight": 9, "reg_lambda": 5, "reg_alpha": 2, "gamma": 3, "max_delta_step": 0.1,
         "max_bin": 7, "subsample": 0.4, "sampling_method": "gradient_based", "colsample_bytree": 0.5,
         "colsample_bylevel": 0.5, "colsample_bynode": 0.5, "extra_trees": true, "max_cat_to_onehot": 2,
+        "monotone_constraints": "0=1,1=1,2=-1,3=1,4=-1", "interaction_constraints": "0,1;2,3",
         "scale_pos_weight": 2, "base_score": 0.05, "random_state": 1,
     });
     let of_the_run =

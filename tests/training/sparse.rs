@@ -147,6 +147,19 @@ fn features_of_many_columns_give_the_same_model_in_both_forms() {
 }
 
 #[test]
+fn constraints_give_the_same_model_in_both_forms() {
+    for rows in [one_hot(3000, 1), thinning(3000, 80, 2)] {
+        let is_free = |feature: &usize| feature % 3 == 2 || rows.schema.categories.contains_key(feature);
+        let direction = |feature| if is_free(&feature) { 0 } else { 1 - 2 * (feature % 3) as i32 };
+        let (directions, groups): (Vec<_>, _) =
+            ((0..rows.columns).map(direction).collect(), [0..9, 5..60].map(Vec::from_iter));
+        let changes =
+            json!({"monotone_constraints": directions, "interaction_constraints": groups, "min_child_weight": 0.1});
+        assert!(assert_like_the_dense_form(&rows, changes, Backend::cpu()) > 9);
+    }
+}
+
+#[test]
 fn cuts_from_a_sample_are_those_of_the_dense_form() {
     let mut rows = thinning(150_000, 60, 2).weighted();
     // A feature that is 0 in a single row, which the sample lacks.

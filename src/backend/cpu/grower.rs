@@ -12,7 +12,7 @@ use super::{Cpu, workers_for};
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::TILE;
 use crate::memory::Buffer;
-use crate::tree::{FixedPair, NodeLimits, Scale, Split, Sums, Tree};
+use crate::tree::{FixedPair, NodeLimits, Place, Scale, Split, Sums, Tree};
 use crate::{LossRows, Result};
 
 /// Both children of a node with fewer rows are built from their rows, which is quicker than subtracting.
@@ -21,7 +21,7 @@ const LEAST_ROWS_TO_KEEP: usize = 512;
 struct Node {
     sums: Sums,
     rows: usize,
-    key: u32,
+    place: Place,
 }
 
 /// The root, or two siblings with the smaller first, and their parent's histograms if they were kept.
@@ -33,7 +33,6 @@ struct Siblings {
 /// What a task does for one of two siblings.
 struct NodeTask {
     node: usize,
-    depth: usize,
     sums: Sums,
     from_rows: bool,
     workers: usize,
@@ -184,7 +183,6 @@ impl<'a> CpuGrower<'a> {
             let keep = may_split(node) && least_kept.is_some_and(|least| (rows, node) >= least);
             NodeTask {
                 node,
-                depth: level.depth,
                 sums,
                 from_rows: from_rows(siblings, at),
                 workers: workers_for(rows, all_rows, self.job.threads),
@@ -214,7 +212,7 @@ impl<'a> CpuGrower<'a> {
             }
             let Some(histogram) = built.or_else(|| parent.take()) else { continue };
             if task.may_split {
-                let node = NodeAt { limits: &self.limits, depth: task.depth, key: self.nodes[task.node].key };
+                let node = NodeAt { limits: &self.limits, place: &self.nodes[task.node].place };
                 *best = search.best(&histogram, builder.layout(), &self.searched[part], task.sums, node);
             }
             if task.keep { *kept = Some(histogram) } else { builder.pool.give(histogram) }
@@ -278,7 +276,8 @@ impl Builder for CpuGrower<'_> {
         }
         self.limits.clone_from(limits);
         self.scale = scale;
-        self.nodes = vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum(), key: limits.key }];
+        self.nodes =
+            vec![Node { sums, rows: self.growing().2.sets(0).iter().map(RowSet::len).sum(), place: limits.root() }];
         self.open = vec![Siblings { nodes: vec![0], parent: Vec::new() }];
         Ok(())
     }
@@ -296,9 +295,10 @@ impl Builder for CpuGrower<'_> {
                 continue;
             };
             self.open.push(Siblings { nodes: vec![self.nodes.len(), self.nodes.len() + 1], parent: kept });
-            let (sums, keys) =
-                ([best.left, self.nodes[node].sums - best.left], NodeLimits::child_keys(self.nodes[node].key));
-            self.nodes.extend([0, 1].map(|side| Node { sums: sums[side], rows: 0, key: keys[side] }));
+            let sums = [best.left, self.nodes[node].sums - best.left];
+            let reals = sums.map(|sums| self.scale.real(sums));
+            let places = self.limits.children(&self.nodes[node].place, &best.split, &self.job.rules, reals);
+            self.nodes.extend(sums.into_iter().zip(places).map(|(sums, place)| Node { sums, rows: 0, place }));
         }
         let counts = match &mut self.sample {
             Some(_) if level.is_last => Vec::new(),
@@ -318,11 +318,12 @@ impl Builder for CpuGrower<'_> {
             // All rows pass through the whole tree at once, so that a shard's columns stay in the cache.
             counts.extend(self.partition.split(self.bins, &tree.splits().collect::<Vec<_>>()));
         }
+        let bounds = self.nodes.iter().map(|node| node.place.bounds);
         if !self.job.sampling.sums_leaves_anew() {
-            return Ok(Leaves::Sums(self.nodes.iter().map(|node| self.scale.real(node.sums)).collect()));
+            return Ok(Leaves::Sums(self.nodes.iter().map(|node| self.scale.real(node.sums)).zip(bounds).collect()));
         }
         let leaves = (0..counts.len()).filter(|&node| matches!(tree[node], crate::tree::Node::Leaf { .. }));
         let sums = self.partition.sums(&self.pairs, self.all.1, leaves.max_by_key(|&leaf| counts[leaf]).unwrap_or(0));
-        Ok(Leaves::Sums(sums.into_iter().map(|sums| self.all.0.real(sums)).collect()))
+        Ok(Leaves::Sums(sums.into_iter().map(|sums| self.all.0.real(sums)).zip(bounds).collect()))
     }
 }

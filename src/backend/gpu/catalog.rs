@@ -38,6 +38,7 @@ pub enum Slot {
     Nodes,
     /// Each node's sums.
     Totals,
+    Groups,
     /// Another library's array.
     Table,
     Lookups,
@@ -146,7 +147,7 @@ kernels! {
     FIND_CERTAIN = SAMPLE::find_certain[256](Scores, Tally);
     DRAW_SAMPLE = SAMPLE::draw_sample[256](Reals, Tally, Sample, Extent);
     QUANTIZE = SAMPLE::quantize[256](Reals, Tally, Sample, Extent, Pairs, Totals);
-    SEARCH_COLUMNS = SPLIT::search_columns[32](Histograms, Codings, Nodes, Totals, Tally, Candidates);
+    SEARCH_COLUMNS = SPLIT::search_columns[32](Histograms, Codings, Groups, Nodes, Totals, Tally, Candidates);
     CHOOSE_SPLITS = SPLIT::choose_splits[32](Candidates, Nodes, Totals, Tally);
     VALUE_LEAVES = SPLIT::value_leaves[256](Totals, Tally, Nodes);
     SUM_LEAVES = TOTALS::sum_leaves[256](Nodes, ByColumn, Reals, Tally, NodeOf, Totals);

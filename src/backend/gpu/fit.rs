@@ -81,6 +81,8 @@ pub(super) struct Memory<G: Gpu> {
     pub histograms: Array<G, ColumnSums>,
     candidates: Array<G, Candidate>,
     pub codings: Array<G, Coding>,
+    /// The records of the interaction constraints, or a 0.
+    pub groups: Array<G, u32>,
     pub tally: Array<G, Tally>,
     scores: Array<G, f32>,
     pub nodes: Array<G, Node>,
@@ -111,6 +113,7 @@ impl<G: Gpu> Memory<G> {
                 histograms: context.zeros(slots * columns)?,
                 candidates: context.zeros(slots * columns)?,
                 codings: context.zeros(columns)?,
+                groups: context.zeros(1)?,
                 tally: context.zeros(1)?,
                 scores: context.zeros(PROBES)?,
                 nodes: context.zeros(NODES)?,
@@ -141,6 +144,7 @@ impl<G: Gpu> Memory<G> {
             .with(Slot::Histograms, &self.histograms)
             .with(Slot::Candidates, &self.candidates)
             .with(Slot::Codings, &self.codings)
+            .with(Slot::Groups, &self.groups)
             .with(Slot::Tally, &self.tally)
             .with(Slot::Scores, &self.scores)
             .with(Slot::Nodes, &self.nodes)

@@ -4,6 +4,7 @@
 //! kernels skip what stays empty. Only when that bound grows costly does it ask.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::thread::ThreadId;
 
 use super::catalog::{
@@ -14,13 +15,13 @@ use super::context::Context;
 use super::driver::{Args, Gpu, Kernel, Slot};
 use super::fit::Memory;
 use super::records::{
-    self, Batch, CATEGORICAL, Coding, Draw, FROM_LAST_NODE, FROM_ROOT, Level, Line, LossArgs, MISSING_LEFT, Node,
-    NodeCounts, QUANTIZES, Rules, SUBTRACTS,
+    self, Batch, CATEGORICAL, Coding, Draw, FALLS, FROM_LAST_NODE, FROM_ROOT, Level, Line, LossArgs, MISSING_LEFT,
+    Node, NodeCounts, QUANTIZES, RISES, Rules, SUBTRACTS,
 };
 use crate::backend::{self, Builder, Job, Leaves, Rows, Search};
 use crate::error::ensure;
 use crate::loss::{MarginSummary, heaviest};
-use crate::tree::{Condition, NodeLimits, Sampling, Scale, Split, Tree};
+use crate::tree::{Condition, Constraints, NodeLimits, Sampling, Scale, Split, Tree};
 use crate::{Error, Result};
 
 /// Past this bound on a level's nodes, the host asks for their number.
@@ -45,6 +46,8 @@ pub(super) struct DeviceGrower<'a, G: Gpu> {
     parents: Option<Kept>,
     /// What `memory.codings` holds.
     codings: Vec<Coding>,
+    /// Whose records `memory.groups` holds.
+    constraints: Arc<Constraints>,
     /// Whether the gradients are those of the margins, with nothing of a tree tallied yet.
     is_fresh: bool,
     /// Whether every row's entry in `node_of` belongs to this tree.
@@ -75,6 +78,7 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             args,
             parents: None,
             codings: Vec::new(),
+            constraints: Arc::default(),
             is_fresh: false,
             is_routed: false,
             thread: std::thread::current().id(),
@@ -222,14 +226,27 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
 }
 
 impl<G: Gpu> Builder for DeviceGrower<'_, G> {
-    fn open_root(&mut self, seed: u32, limits @ NodeLimits { columns, ranks, .. }: &NodeLimits) -> Result<()> {
+    fn open_root(
+        &mut self,
+        seed: u32,
+        limits @ NodeLimits { columns, ranks, constraints, .. }: &NodeLimits,
+    ) -> Result<()> {
         self.enter()?;
         let count = self.job.features.cuts().columns().len();
         ensure!(columns.len() == count, Data, "{} columns are marked, but there are {count}", columns.len());
         let offered = self.job.features.cuts().columns().iter().zip(columns).zip(ranks);
-        let coding =
-            |((column, &is_on), &rank)| Coding { flags: if is_on { records::coding(column) } else { 0 }, rank };
-        let codings: Vec<Coding> = offered.map(coding).collect();
+        let coding = |(at, ((column, &is_on), &rank))| {
+            let direction = [FALLS, 0, RISES][(constraints.direction(at) + 1) as usize];
+            Coding { flags: if is_on { records::coding(column) | direction } else { 0 }, rank }
+        };
+        let codings: Vec<Coding> = offered.enumerate().map(coding).collect();
+        if self.constraints != *constraints {
+            let records = if constraints.have_groups() { &constraints.records[..] } else { &[0] };
+            ensure!(records.len() == 1 + records[0] as usize * count, Data, "the constraints are for other columns");
+            self.context.reserve(&mut self.memory.groups, records.len())?;
+            self.context.write(&self.memory.groups, 0, records)?;
+            self.constraints = constraints.clone();
+        }
         if self.codings != codings {
             self.context.write(&self.memory.codings, 0, &codings)?;
             self.codings = codings;
@@ -314,6 +331,9 @@ fn in_order(nodes: &[Node]) -> Option<Tree> {
         order.extend(nodes.get(node.left as usize..node.left as usize + 2)?);
     }
     // More nodes than the device has can only come from a cycle.
-    (order.len() <= nodes.len())
-        .then(|| tree.with_leaves(|at| (order[at].scale.real(order[at].sums), order[at].number)))
+    let leaf = |at: usize| {
+        let Node { sums, number, bounds_or_scale: [grad, hess], .. } = *order[at];
+        (Scale { grad, hess }.real(sums), number)
+    };
+    (order.len() <= nodes.len()).then(|| tree.with_leaves(leaf))
 }

@@ -62,6 +62,10 @@ records! {
         alpha: f32,
         exact: u32,
         weighted: u32,
+        gamma_negative: f32,
+        spare: u32,
+        second_spare: u32,
+ last_spare: u32,
     }
 
     struct Rules {
@@ -182,7 +186,8 @@ records! {
         /// A branch's gain or a leaf's value.
         number: f32,
         sums: Sums,
-        scale: Scale,
+        /// The bounds on its weight, which the root does not read. In a finished leaf, the scale of its sums.
+        bounds_or_scale: [f32; 2],
         parent: u32,
         key: u32,
     }
@@ -214,6 +219,9 @@ records! {
 pub(super) const HAS_MISSING: u32 = 256;
 pub(super) const CATEGORICAL: u32 = 512;
 pub(super) const MISSING_LEFT: u32 = 1024;
+/// The direction of a monotone feature.
+pub(super) const RISES: u32 = 2048;
+pub(super) const FALLS: u32 = 4096;
 pub(super) const FROM_ROOT: u32 = 1;
 pub(super) const FROM_LAST_NODE: u32 = 2;
 /// The larger child of each pair is found by subtraction.
@@ -242,6 +250,8 @@ impl LossArgs {
             alpha: loss.imbalance_alpha() as f32,
             exact: (loss.hessian() == Hessian::Exact).into(),
             weighted: weighted.into(),
+            gamma_negative: loss.focal_gamma_negative() as f32,
+            ..Self::default()
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{gradient_pairs, histogram};
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::Bins;
-use crate::tree::{FixedPair, NodeLimits, Scale, Split, Sums, Tree};
+use crate::tree::{FixedPair, NodeLimits, Place, Scale, Split, Sums, Tree};
 use crate::{LossRows, Result};
 
 pub(super) struct PlainGrower<'a> {
@@ -18,7 +18,7 @@ pub(super) struct PlainGrower<'a> {
     sample: (Scale, Vec<FixedPair>),
     /// All the rows of each node, sampled or not.
     nodes: Vec<Vec<u32>>,
-    keys: Vec<u32>,
+    places: Vec<Place>,
     first_open: usize,
 }
 
@@ -32,7 +32,7 @@ impl<'a> PlainGrower<'a> {
             limits: NodeLimits::default(),
             sample: Scale::quantize_all(&[]),
             nodes: Vec::new(),
-            keys: Vec::new(),
+            places: Vec::new(),
             first_open: 0,
         })
     }
@@ -65,19 +65,19 @@ impl Builder for PlainGrower<'_> {
     fn open_root(&mut self, seed: u32, limits: &NodeLimits) -> Result<()> {
         (self.sample, self.limits) = (self.job.sampling.draw(seed, &self.gradients), limits.clone());
         (self.nodes, self.first_open) = (vec![(0..self.margins.len() as u32).collect()], 0);
-        self.keys = vec![limits.key];
+        self.places = vec![limits.root()];
         Ok(())
     }
 
-    fn search_level(&mut self, Level { depth, .. }: Level) -> Result<Search> {
+    fn search_level(&mut self, _: Level) -> Result<Search> {
         let ((scale, pairs), columns) = (&self.sample, self.bins.cuts().columns());
         let search = |(node, rows): (usize, &Vec<u32>)| {
             let histograms = histogram(self.bins.tiles(), pairs, rows).into_iter().enumerate();
-            let offered = |(at, own)| {
-                (at, &columns[at], own, self.limits.offered(depth, self.keys[node], at, &columns[at], &own))
-            };
+            let offered =
+                |(at, own)| (at, &columns[at], own, self.limits.offered(&self.places[node], at, &columns[at], &own));
             let allowed = histograms.map(offered).filter(|(.., offered)| !offered.is_empty());
-            Some((node, self.job.rules.best_split(*scale, sum(pairs, rows), allowed)?))
+            let within = (&*self.limits.constraints, self.places[node].bounds);
+            Some((node, self.job.rules.best_split(*scale, sum(pairs, rows), within, allowed)?))
         };
         Ok(Search::Found(self.nodes.iter().enumerate().skip(self.first_open).filter_map(search).collect()))
     }
@@ -89,9 +89,10 @@ impl Builder for PlainGrower<'_> {
             let goes_left = |&row: &u32| {
                 split.goes_left(&self.bins.cuts().columns()[column], self.bins.column(column)[row as usize])
             };
-            let (left, right) = std::mem::take(&mut self.nodes[*node]).into_iter().partition(goes_left);
-            self.nodes.extend([left, right]);
-            self.keys.extend(NodeLimits::child_keys(self.keys[*node]));
+            let sides: [Vec<u32>; 2] = std::mem::take(&mut self.nodes[*node]).into_iter().partition(goes_left).into();
+            let sums = sides.each_ref().map(|rows| self.sample.0.real(sum(&self.sample.1, rows)));
+            self.nodes.extend(sides);
+            self.places.extend(self.limits.children(&self.places[*node], split, &self.job.rules, sums));
         }
         Ok(())
     }
@@ -99,6 +100,7 @@ impl Builder for PlainGrower<'_> {
     fn sum_leaves(&mut self, _: &Tree) -> Result<Leaves> {
         let all = self.job.sampling.sums_leaves_anew().then(|| Scale::quantize_all(&self.gradients));
         let (scale, pairs) = all.as_ref().unwrap_or(&self.sample);
-        Ok(Leaves::Sums(self.nodes.iter().map(|rows| scale.real(sum(pairs, rows))).collect()))
+        let sums = self.nodes.iter().map(|rows| scale.real(sum(pairs, rows)));
+        Ok(Leaves::Sums(sums.zip(self.places.iter().map(|place| place.bounds)).collect()))
     }
 }

@@ -14,7 +14,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::missing;
 use crate::backend::{EvalMargins, gpu};
 use crate::loss::{Calibration, MarginSummary};
-use crate::model::Document;
+use crate::model::{Document, XgboostTree};
 use crate::train::{Booster, RoundLoop, Setup};
 use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
 
@@ -197,11 +197,19 @@ impl<'a> Rounds<'a> {
             Best::FirstRounds(rounds) => self.learner.first_rounds(rounds)?.json()?,
             Best::Saved(json) => json,
         };
-        // XGBoost writes these words, which are not JSON, for numbers that are not finite.
-        let holds = |word: &[u8]| json.windows(word.len()).any(|window| window == word);
-        let mut document = Document::parse(&json).map_err(|error| {
-            if holds(b"NaN") || holds(b"Infinity") { crate::train::diverged(self.done - 1) } else { error }
-        })?;
+        // XGBoost writes these words, which are not JSON, for numbers that are not finite. Only one is no sign of trouble:
+        // the threshold of a split that sends nothing but missing values left.
+        let json = String::from_utf8_lossy(&json).replace("-Infinity", &format!("{:E}", f32::MIN));
+        let diverged = crate::train::diverged(self.done - 1);
+        let mut document = match Document::parse(json.as_bytes()) {
+            Err(_) if json.contains("NaN") || json.contains("Infinity") => return Err(diverged),
+            outcome => outcome?,
+        };
+        let booster = &document.learner.gradient_booster;
+        let leaves = booster.trees().into_iter().flatten().flat_map(XgboostTree::leaf_values);
+        if leaves.chain(booster.linear_weights().into_iter().flatten()).any(|&value| value == f32::MIN) {
+            return Err(diverged);
+        }
         let trees = document.learner.gradient_booster.trees_mut();
         trees.iter_mut().for_each(|tree| tree.send_missing_with_zero(&self.like_zero));
         Ok(document)

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::error::ensure;
 use crate::train::{DECLARED, InXgboost};
-use crate::{Device, Error, Params, Result, Schema};
+use crate::tree::FeatureConstraints;
+use crate::{Device, Params, Result, Schema};
 
 fn is_linear(params: &Params) -> bool {
     params.xgboost_params.get("booster").is_some_and(|booster| booster == "gblinear")
@@ -58,8 +59,12 @@ pub(super) fn settings(
         // XGBoost's default updater gives other bits on every run.
         all["updater"] = "coord_descent".into();
     }
+    let FeatureConstraints { directions, groups } = params.constraints(schema, features)?;
+    let in_brackets = json!(directions).to_string().replace('[', "(").replace(']', ")");
+    all["monotone_constraints"] = json!((!directions.is_empty()).then_some(in_brackets));
+    all["interaction_constraints"] = json!((!groups.is_empty()).then_some(groups));
     for (name, value) in &params.xgboost_params {
-        all[name] = by_position(name, value, schema, features)?;
+        all[name] = value.clone();
     }
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     Ok(all
@@ -69,32 +74,6 @@ pub(super) fn settings(
         .filter(|(_, value)| !value.is_null())
         .map(|(name, value)| (name.clone(), text(value)))
         .collect())
-}
-
-/// Writes constraints as XGBoost parses them, with positions for feature names.
-fn by_position(parameter: &str, value: &Value, schema: &Schema, features: usize) -> Result<Value> {
-    let position = |name: &str| {
-        let found = (0..features).find(|&feature| schema.name(feature) == name);
-        found.ok_or_else(|| Error::Parameter(format!("{parameter} names the feature {name:?}, which the data lacks")))
-    };
-    match (parameter, value) {
-        ("monotone_constraints", Value::Object(by_name)) => {
-            let mut directions = vec![json!(0); features];
-            for (name, direction) in by_name {
-                directions[position(name)?] = direction.clone();
-            }
-            by_position(parameter, &directions.into(), schema, features)
-        }
-        ("monotone_constraints", Value::Array(_)) => Ok(value.to_string().replace('[', "(").replace(']', ")").into()),
-        ("interaction_constraints", Value::Array(items)) => {
-            let item = |item: &Value| {
-                item.as_str()
-                    .map_or_else(|| by_position(parameter, item, schema, features), |name| Ok(position(name)?.into()))
-            };
-            items.iter().map(item).collect()
-        }
-        _ => Ok(value.clone()),
-    }
 }
 
 /// XGBoost only warns of a parameter that it does not know, and of falling back to the CPU. Both are errors here.
