@@ -35,7 +35,10 @@ constexpr u32 UNIFORM = 1, GRADIENT_BASED = 2;
 constexpr u32 FROM_ROOT = 1, FROM_LAST_NODE = 2;
 constexpr u32 SUBTRACTS = 1, APART = 2, QUANTIZES = 4;
 
-struct LossArgs { float gamma, alpha; u32 exact, weighted; float gamma_negative; u32 spare, second_spare, last_spare; };
+struct LossArgs {
+    float gamma, alpha; u32 exact, weighted; float gamma_negative;
+    u32 classes, row_stride, class_stride, turn, spare, second_spare, last_spare;
+};
 struct Rules {
     float reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, least_gain;
     u32 has_byte_nodes;

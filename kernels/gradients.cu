@@ -2,8 +2,6 @@
 #include "loss.cuh"
 #include "walk.cuh"
 
-constexpr float MAX_WEIGHT = 1e18f;
-
 // Applies `compute` to every row, four to a 16-byte access where the arrays are aligned, and reports bad values.
 // An output may be one of the inputs.
 template <class Compute>
@@ -64,11 +62,7 @@ KERNEL(THREADS) tree_gradients(Args args, const Node* __restrict__ nodes, const 
         float4 m = reinterpret_cast<float4*>(margins)[quad], y = reinterpret_cast<const float4*>(labels)[quad];
         float4 w = weights ? reinterpret_cast<const float4*>(weights)[quad] : float4{1, 1, 1, 1};
         if (args.level.walk != 0) {
-            u32 own[QUAD] = {};
-            if (args.level.walk == FROM_LAST_NODE) load_nodes(args.rules, node_of, quad, own);
-            Fork leaves[QUAD];
-            walk_to_leaves(args.shard, nodes, by_column, quad, own, leaves);
-            m = {m.x + leaves[0].number, m.y + leaves[1].number, m.z + leaves[2].number, m.w + leaves[3].number};
+            m = plus_leaves(m, args, nodes, by_column, node_of, quad);
             reinterpret_cast<float4*>(margins)[quad] = m;
         }
         auto of_row = [&](u32 item, float margin, float label, float weight) {

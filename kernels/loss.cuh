@@ -3,18 +3,21 @@
 
 #include "common.cuh"
 
-constexpr float MARGIN_LIMIT = 110;
+constexpr float MARGIN_LIMIT = 110, MAX_WEIGHT = 1e18f;
+
+// ln(1 + x) / x, for x from 0 to 1. ln(1 + x) = 2 atanh(s), and s is at most 1/3.
+__device__ inline float log_1p_over(float x) {
+    float half = __fdividef(1, 2 + x), s = x * half, z = s * s;
+    float rest = 1.f / 7 + z * (1.f / 9 + z * (1.f / 11 + z * (1.f / 13)));
+    return 2 * half * (1 + z * (1.f / 3 + z * (1.f / 5 + z * rest)));
+}
 
 // The parts of sigmoid(size) and sigmoid(-size). None comes from a difference, so both tails keep their accuracy.
 struct Tails {
     float size, e, log_over_e, log;
 
     __device__ explicit Tails(float margin) : size(fminf(fabsf(margin), MARGIN_LIMIT)), e(__expf(-size)) {
-        // ln(1 + e) = 2 atanh(s), and s is at most 1/3.
-        float half = __fdividef(1, 2 + e), s = e * half, z = s * s;
-        float rest = 1.f / 7 + z * (1.f / 9 + z * (1.f / 11 + z * (1.f / 13)));
-        float series = 1 + z * (1.f / 3 + z * (1.f / 5 + z * rest));
-        log_over_e = 2 * half * series;
+        log_over_e = log_1p_over(e);
         log = e * log_over_e;
     }
 };

@@ -57,3 +57,13 @@ __device__ inline void walk_to_leaves(const Shard& shard, const Node* nodes, con
         }
     }
 }
+
+// A quad's margins with the finished tree added.
+__device__ inline float4 plus_leaves(float4 m, const Args& args, const Node* nodes, const u8* by_column,
+                                     const u32* node_of, u32 quad) {
+    u32 own[QUAD] = {};
+    if (args.level.walk == FROM_LAST_NODE) load_nodes(args.rules, node_of, quad, own);
+    Fork leaves[QUAD];
+    walk_to_leaves(args.shard, nodes, by_column, quad, own, leaves);
+    return {m.x + leaves[0].number, m.y + leaves[1].number, m.z + leaves[2].number, m.w + leaves[3].number};
+}

@@ -24,7 +24,8 @@ const QUANTIZES = 4u;
 const HESSIAN_SHARE = 0.1;
 
 struct LossArgs {
-    gamma: f32, alpha: f32, exact: u32, weighted: u32, gamma_negative: f32, spare: u32, second_spare: u32, last_spare: u32,
+    gamma: f32, alpha: f32, exact: u32, weighted: u32, gamma_negative: f32,
+    classes: u32, row_stride: u32, class_stride: u32, turn: u32, spare: u32, second_spare: u32, last_spare: u32,
 }
 struct Rules {
     reg_lambda: f32, reg_alpha: f32, gamma: f32, min_child_weight: f32,
@@ -171,6 +172,20 @@ fn to_fixed(pair: vec2<f32>, scale: vec2<f32>) -> vec2<i32> {
     return vec2(fixed.x, select(fixed.y, max(fixed.y, 1), pair.y > 0.0));
 }
 
+const MARGIN_LIMIT = 110.0;
+
+// ln(1 + x) / x, for x from 0 to 1. The built-in logarithm has only absolute accuracy near 1, so this takes
+// ln(1 + x) = 2 atanh(s), where s is at most 1/3.
+fn log_1p_over(x: f32) -> f32 {
+    let half = 1.0 / (2.0 + x);
+    let z = (x * half) * (x * half);
+    let rest = 1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z / 13.0));
+    return 2.0 * half * (1.0 + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * rest)));
+}
+
+// Rounds off `SPARE_BITS`.
+fn shorten(pair: vec2<f32>) -> vec2<f32> { return bitcast<vec2<f32>>((bitcast<vec2<u32>>(pair) + 8u) & vec2(~15u)); }
+
 fn weight_at(row: u32) -> f32 {
     if args.loss.weighted != 0u { return weights[row]; }
     return 1.0;
@@ -216,6 +231,13 @@ fn leaf_below(start: u32, row: u32) -> u32 {
     var node = start;
     while nodes[node].left != 0u { node = child_for(node, bin_at(nodes[node].column, row)); }
     return node;
+}
+
+// What the finished tree adds to a row's margin.
+fn leaf_value(row: u32) -> f32 {
+    var start = 0u;
+    if args.level.walk == FROM_LAST_NODE { start = node_at_place(row); }
+    return nodes[leaf_below(start, row)].number;
 }
 
 // The number of rows that the tree is grown on, and the row at a place among them.

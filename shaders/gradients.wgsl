@@ -2,7 +2,6 @@
 //
 // Compilers may assume that no float is NaN, so values are checked by their bits.
 
-const MARGIN_LIMIT = 110.0;
 const MAX_WEIGHT = 1e18f;
 
 // The parts of sigmoid(size) and sigmoid(-size). None comes from a difference, so both tails keep their accuracy.
@@ -13,12 +12,7 @@ fn finite_size(margin: f32) -> f32 { return bitcast<f32>(min(bitcast<u32>(margin
 fn tails_of(margin: f32) -> Tails {
     let size = min(finite_size(margin), MARGIN_LIMIT);
     let e = exp(-size);
-    // ln(1 + e) = 2 atanh(s), and s is at most 1/3. The built-in logarithm has only absolute accuracy near 1.
-    let half = 1.0 / (2.0 + e);
-    let z = (e * half) * (e * half);
-    let rest = 1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z / 13.0));
-    let series = 1.0 + z * (1.0 / 3.0 + z * (1.0 / 5.0 + z * rest));
-    let log_over_e = 2.0 * half * series;
+    let log_over_e = log_1p_over(e);
     return Tails(size, e, log_over_e, e * log_over_e);
 }
 
@@ -44,8 +38,7 @@ fn derivatives(margin: f32, label: f32, weight: f32) -> vec2<f32> {
     var pair = vec2(select(share, -share, positive), share) * term(tails, gamma_of(positive), positive == (margin >= 0.0));
     // Only a soft label pays for the second term.
     if positive && label < 1.0 { pair += (1.0 - label) * term(tails, gamma_of(false), margin < 0.0); }
-    // Rounds off `SPARE_BITS`.
-    return bitcast<vec2<f32>>((bitcast<vec2<u32>>(pair) + 8u) & vec2(~15u)) * weight;
+    return shorten(pair) * weight;
 }
 
 fn value(margin: f32, label: f32, weight: f32) -> f32 {
@@ -108,9 +101,7 @@ fn tree_gradients(place: Place) {
     for (var row = thread_index(place); row < args.shard.rows; row += thread_count(place)) {
         var margin = margins[row];
         if args.level.walk != 0u {
-            var start = 0u;
-            if args.level.walk == FROM_LAST_NODE { start = node_at_place(row); }
-            margin += nodes[leaf_below(start, row)].number;
+            margin += leaf_value(row);
             margins[row] = margin;
         }
         let pair = derivatives(margin, labels[row], weight_at(row));

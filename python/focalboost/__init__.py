@@ -1,4 +1,4 @@
-"""Gradient boosting for large, imbalanced binary data, with focal and class-weighted loss."""
+"""Gradient boosting for large, imbalanced data, with focal and class-weighted loss."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

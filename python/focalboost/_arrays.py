@@ -46,3 +46,18 @@ def unsigned(values: Any, dtype: type[np.unsignedinteger], name: str) -> np.ndar
 def row_indices(values: Any, name: str) -> np.ndarray:
     check_vector(np.shape(values), name)
     return unsigned(values, np.uint32, name).reshape(-1)
+
+
+def by_class(values: Any, name: str, classes: int) -> np.ndarray:
+    """A value for each row or, with more than two classes, a row of them, as the core takes it: class after class."""
+    if classes == 2:
+        return floats(values, name)
+    table = np.asarray(_cuda.to_host(values))
+    if table.ndim != 2 or table.shape[1] != classes:
+        raise ValueError(f"{name} must have a column for each of {classes} classes, not the shape {table.shape}")
+    return floats(table.ravel("F"), name)
+
+
+def by_row(values: np.ndarray, rows: int) -> np.ndarray:
+    """The reverse of `by_class`."""
+    return values if len(values) == rows else values.reshape((rows, -1), order="F")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -16,12 +16,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from focalboost import _core, _cuda, _labels
-from focalboost._arrays import optional_floats
+from focalboost._arrays import by_class, optional_floats
 from focalboost._features import Chosen, Columns
+from focalboost._fitting import Callback, evaluation_sets, progress_bar, stop_rule
 from focalboost._held_out import HeldOut, group_codes, time_order
 from focalboost._loss import Loss
 from focalboost._metrics import EvalMetric, scorers
-from focalboost._params import Directions, Groups, also_on_the_class, core_params, own_params, stored_params
+from focalboost._params import (
+    ClassWeight,
+    Directions,
+    Groups,
+    also_on_the_class,
+    core_params,
+    own_params,
+    stored_params,
+)
 
 MARGINS, PROBABILITIES, CLASSES = _core.Output.Margins, _core.Output.Probabilities, _core.Output.Classes
 _NONE_HELD_OUT = (
@@ -31,7 +40,7 @@ _NONE_HELD_OUT = (
 
 
 class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
-    """Gradient-boosted trees on focal or class-weighted loss, for two classes.
+    """Gradient-boosted trees on focal or class-weighted loss, for two classes or more.
 
     Parameters that are not listed here have XGBoost's names and meanings. Those that are None are chosen by the
     automatic fit, and with a number of rounds take their usual values.
@@ -44,6 +53,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     focal_gamma_negative : The same for the negative rows alone. By default, `focal_gamma` serves both classes.
     imbalance_alpha : The weight of the positive class. `scale_pos_weight` multiplies it. It shapes the trees and lowers
         the default threshold; the probabilities stay true rates.
+    class_weight : "balanced", or a weight for each of some labels. It shapes the trees and the predicted classes.
     pos_label : The positive class. By default it is 1 or True among 0/1, -1/1 and booleans, and otherwise the rarer.
     calibration : "auto" makes the margins log-odds of the true rate; "none" leaves them as the loss left them.
     extra_trees : Whether each numeric feature offers a node only one threshold, drawn at random.
@@ -65,13 +75,15 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     categorical_features : Names or positions of columns to read as categories, even if they look like identifiers.
     numeric_features : The same for columns to read as numbers, even if they look like codes, row numbers or dates.
     decimal : "." or ",": the decimal mark of numbers that are text, where they do not show it.
+    callbacks : Functions of the round, from 0, and of each evaluation set's metrics. Returning True ends the fit.
     importance_type : What `feature_importances_` holds: "total_gain", "gain", "weight", "cover" or "total_cover".
     progress : Whether to show a progress bar on standard error.
 
     Attributes
     ----------
-    classes_ : The two classes, sorted. The columns of `predict_proba` and the sign of `decision_function` follow them.
-    pos_label_, threshold_ : The positive class, and the probability of it from which `predict` gives it.
+    classes_ : The classes, sorted. The columns of `predict_proba` and the sign of `decision_function` follow them.
+    pos_label_, threshold_ : The positive class, and the probability of it from which `predict` gives it. With more
+        than two classes, both are None.
     oof_probability_ : Each training row's probability of `pos_label_` from trees that did not see it, or NaN if it was
         not held out. The automatic fit gives it, and so does a goal for `threshold`.
     n_trees_ : The number of trees.
@@ -95,6 +107,10 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     monotone_constraints: Directions = None
     interaction_constraints: Groups = None
     focal_gamma_negative: float | None = None
+    class_weight: ClassWeight = None
+    max_leaves = 0
+    grow_policy = "depthwise"
+    callbacks: Sequence[Callback] | None = None
     _positive_first = False
     _held_out: HeldOut | None = None
     _goal: tuple[str, float] | None = None
@@ -105,9 +121,12 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         imbalance_alpha: float = 1.0,
         *,
         focal_gamma_negative: float | None = None,
+        class_weight: ClassWeight = None,
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | None = None,
         max_depth: int | None = None,
+        max_leaves: int = 0,
+        grow_policy: Literal["depthwise", "lossguide"] = "depthwise",
         min_child_weight: float | None = None,
         reg_lambda: float | None = None,
         reg_alpha: float = 0.0,
@@ -140,15 +159,19 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         decimal: str | None = None,
         importance_type: str = "total_gain",
         progress: bool = False,
+        callbacks: Sequence[Callback] | None = None,
         calibration: Literal["auto", "none"] = "auto",
         pos_label: Any = None,
     ) -> None:
         self.focal_gamma = focal_gamma
         self.focal_gamma_negative = focal_gamma_negative
         self.imbalance_alpha = imbalance_alpha
+        self.class_weight = class_weight
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
+        self.max_leaves = max_leaves
+        self.grow_policy = grow_policy
         self.min_child_weight = min_child_weight
         self.reg_lambda = reg_lambda
         self.reg_alpha = reg_alpha
@@ -181,6 +204,7 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         self.decimal = decimal
         self.importance_type = importance_type
         self.progress = progress
+        self.callbacks = callbacks
         self.calibration = calibration
         self.pos_label = pos_label
 
@@ -194,6 +218,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         *,
         groups: Any = None,
         time: Any = None,
+        base_margin: Any = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        init_model: FocalBoostClassifier | str | os.PathLike[str] | None = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -202,31 +229,44 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
         `X_val` and `y_val` are one more such set, after those. A `Pipeline` can transform it, with `transform_input`.
         Whatever holds rows out keeps each of the `groups` on one side, and takes the rows of the latest `time`.
+        The new trees are added to each row's `base_margin`, in log-odds, and to `init_model`, a classifier or its file.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        last_set = [] if X_val is None else [(X_val, y_val, sample_weight_val)]
+        given_sets = evaluation_sets(eval_set, sample_weight_eval_set, base_margin_eval_set)
+        last_set = [] if X_val is None else [(X_val, y_val, sample_weight_val, None)]
         params = core_params(self)
         self._check_threshold()
+        is_done = stop_rule(self.callbacks)
         goal = self.threshold if isinstance(self.threshold, str) else None
         holding = (group_codes(groups), time_order(time), goal is not None)
         columns, table = Columns.of(X, self)
-        labels, classes = _labels.encode(y, pos_label=self.pos_label, n_jobs=self.n_jobs)
-        training = (table, labels, optional_floats(sample_weight, "sample_weight"))
+        if not isinstance(init_model, FocalBoostClassifier | None):
+            init_model = FocalBoostClassifier().load_model(init_model)
+        earlier, known = (None, None) if init_model is None else (init_model._fitted(), init_model._in_core_order())
+        labels, classes = _labels.encode(y, known if self.pos_label is None else None, self.pos_label, self.n_jobs)
+        if self.threshold is not None and len(classes) > 2:
+            raise ValueError(f"a threshold needs two classes, and there are {len(classes)}")
+        weights = optional_floats(sample_weight, "sample_weight")
+        training = (table, labels, weights, _base_margins(base_margin, len(classes)))
         eval_sets = [
             (
                 columns.match(x, self.n_jobs),
                 _labels.encode(truth, classes)[0],
                 optional_floats(weight, "an eval_set's weights"),
+                _base_margins(base, len(classes)),
             )
-            for x, truth, weight in _triples(eval_set, sample_weight_eval_set) + last_set
+            for x, truth, weight, base in given_sets + last_set
         ]
         metrics = scorers(self.eval_metric, eval_sets, stops_early=self.early_stopping_rounds is not None)
         to_store = (None if isinstance(self.threshold, str) else self.threshold, own_params(self))
-        with self._progress_bar() as on_round:
-            fit = _core.fit(
-                params, columns.schema(classes), (training, holding), eval_sets, metrics, to_store, on_round
-            )
+        # How many rounds the held-out fits will take is not known.
+        rounds = None if isinstance(self.n_estimators, str) or goal else self.n_estimators
+        with progress_bar(self.progress, rounds) as on_round:
+            schema, callbacks = columns.schema(classes), (on_round, is_done)
+            fit = _core.fit(params, schema, (training, holding, earlier), eval_sets, metrics, to_store, callbacks)
+        if earlier is not None:
+            columns = replace(columns, categories=Columns.of_model(fit.model)[0].categories)
         held_out = None if fit.held_out is None else HeldOut(*fit.held_out)
         self._goal = None if goal is None else _chosen(goal, held_out)
         self._held_out, self._rows = held_out, len(labels)
@@ -242,22 +282,25 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(warning, stacklevel=2)
         return self
 
-    def decision_function(self, X: Any) -> Any:
-        """Each row's log-odds of `classes_[1]`. Plain XGBoost's margins are those of `pos_label_`."""
-        return self._predict(X, MARGINS)
+    def decision_function(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Each row's log-odds of `classes_[1]`, or with more than two classes, its margin for each."""
+        return self._predict(X, MARGINS, base_margin)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
         """The probability of each of `classes_`: a true rate, whatever the loss and the class weight."""
-        return self._predict(X, PROBABILITIES)
+        return self._predict(X, PROBABILITIES, base_margin)
 
-    def predict(self, X: Any) -> Any:
-        """Each row's class, at `threshold_`."""
-        return self._predict(X, CLASSES)
+    def predict(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Each row's class: of two, at `threshold_`, and of more, that of the greatest probability times weight."""
+        return self._predict(X, CLASSES, base_margin)
 
     def predict_contributions(self, X: Any) -> np.ndarray:
-        """Each column's SHAP value for each row, and then the bias. A row adds up to its log-odds of `pos_label_`."""
+        """Each column's SHAP value for each row, and then the bias. A row adds up to its log-odds of `pos_label_`.
+
+        With more than two classes, each row has such values for every class.
+        """
         found = self._fitted().contributions(self._columns.match(X, self.n_jobs), self.n_jobs)
-        return self._columns.spread(found)
+        return self._columns.spread(found[0] if len(found) == 1 else found.swapaxes(0, 1))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf in each tree, as the saved model counts its nodes."""
@@ -287,12 +330,12 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
     @property
     def pos_label_(self) -> Any:
         self._fitted()
-        return self.classes_[0 if self._positive_first else 1]
+        return self._in_core_order()[1] if len(self.classes_) == 2 else None
 
     @property
-    def threshold_(self) -> float:
+    def threshold_(self) -> float | None:
         threshold = self._fitted().threshold
-        return 0.5 if threshold is None else threshold
+        return 0.5 if threshold is None and len(self.classes_) == 2 else threshold
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
         """`evals_result_`, as XGBoost offers it."""
@@ -327,15 +370,14 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _adopt(self, model: _core.Model, columns: Columns, classes: np.ndarray) -> None:
-        """`classes` are the negative and the positive one."""
+        """`classes` are the negative and the positive one, or more than two."""
         self._model, self._columns = model, columns
-        self._positive_first = bool(classes[1] < classes[0])
-        classes = np.sort(classes)
+        self._positive_first = len(classes) == 2 and bool(classes[1] < classes[0])
+        classes = classes[::-1].copy() if self._positive_first else classes
         self._takes_arrays = columns.are_floats and not columns.is_named
         self.classes_, self.n_features_in_ = classes, columns.width
         if columns.is_named:
@@ -369,21 +411,23 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
             model = self._model = model.with_threshold(threshold)
         return model
 
-    def _predict(self, x: Any, output: _core.Output) -> Any:
-        model = self._fitted()
-        result = model.predict_plain(x, output, self.device, self.n_jobs) if self._takes_arrays else None
+    def _predict(self, x: Any, output: _core.Output, base_margin: Any) -> Any:
+        model, is_plain = self._fitted(), base_margin is None
+        result = model.predict_plain(x, output, self.device, self.n_jobs) if is_plain and self._takes_arrays else None
         if result is None:
             table = self._columns.match(x, self.n_jobs)
-            if isinstance(table, _core.CudaArray):
+            if isinstance(table, _core.CudaArray) and is_plain and len(self.classes_) == 2:
                 return self._predict_on_gpu(model, x, table, output)
-            result = model.predict(table, output, self.device, self.n_jobs)
+            result = model.predict(
+                table, output, self.device, self.n_jobs, _base_margins(base_margin, len(self.classes_))
+            )
         if output is CLASSES:
-            return self._negative_and_positive().take(result)
+            return self._in_core_order().take(result)
         if not self._positive_first:
             return result
         return -result if output is MARGINS else result[:, ::-1].copy("F")
 
-    def _negative_and_positive(self) -> np.ndarray:
+    def _in_core_order(self) -> np.ndarray:
         return self.classes_[::-1] if self._positive_first else self.classes_
 
     def _predict_on_gpu(self, model: _core.Model, x: Any, table: _core.CudaArray, output: _core.Output) -> Any:
@@ -391,25 +435,9 @@ class FocalBoostClassifier(ClassifierMixin, BaseEstimator):
         model.cuda_margins(table, _cuda.view(margins))
         if output is CLASSES:
             positive = Loss(*model.loss).probability(margins)
-            return _cuda.pick(self._negative_and_positive().copy(), positive, model.threshold)
+            return _cuda.pick(self._in_core_order().copy(), positive, model.threshold)
         margins = -margins if self._positive_first else margins
         return margins if output is MARGINS else _cuda.two_columns(Loss(*model.loss).probability(margins))
-
-    @contextmanager
-    def _progress_bar(self) -> Iterator[_core.OnRound | None]:
-        if not self.progress:
-            yield None
-            return
-        # How many rounds the held-out fits will take is not known.
-        total = None if isinstance(self.n_estimators, str) or isinstance(self.threshold, str) else self.n_estimators
-        with importlib.import_module("tqdm.auto").tqdm(total=total, desc="Training", unit="round") as bar:
-
-            def on_round(rounds: int, metric: float | None) -> None:
-                if metric is not None:
-                    bar.set_postfix_str(f"{metric:.4f}", refresh=False)
-                bar.update(rounds - bar.n)
-
-            yield on_round
 
 
 def _chosen(goal: str, held_out: HeldOut | None) -> tuple[str, float]:
@@ -418,10 +446,5 @@ def _chosen(goal: str, held_out: HeldOut | None) -> tuple[str, float]:
     return goal, held_out.threshold(goal)
 
 
-def _triples(eval_set: Sequence[Sequence[Any]] | None, weights: Sequence[Any] | None) -> list[tuple[Any, Any, Any]]:
-    sets = [] if eval_set is None else eval_set
-    if not all(isinstance(one, tuple | list) and len(one) in ((2, 3) if weights is None else (2,)) for one in sets):
-        raise ValueError("eval_set must be a list of (X, y), or without sample_weight_eval_set, of (X, y, weights)")
-    if weights is not None and len(weights) != len(sets):
-        raise ValueError(f"sample_weight_eval_set has {len(weights)} entries for {len(sets)} evaluation sets")
-    return [(*one, None if weights is None else weights[at])[:3] for at, one in enumerate(sets)]
+def _base_margins(values: Any, classes: int) -> np.ndarray | None:
+    return None if values is None else by_class(values, "base_margin", classes)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from focalboost import _core, _cuda
-from focalboost._arrays import check_vector
+from focalboost._arrays import by_row, check_vector
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,11 @@ class HeldOut:
     weights: np.ndarray | None
 
     def by_training_row(self, count: int) -> np.ndarray:
-        """Each training row's probability, or NaN if it was not held out."""
-        found = np.full(count, np.nan, np.float32)
+        """Each training row's probability, or row of them, or NaN if it was not held out."""
+        probabilities = by_row(self.probabilities, len(self.labels))
+        found = np.full((count, *probabilities.shape[1:]), np.nan, np.float32)
         if self.rows is not None:
-            found[self.rows] = self.probabilities
+            found[self.rows] = probabilities
         return found
 
     def threshold(self, goal: str) -> float:

@@ -1,4 +1,4 @@
-"""From the user's two labels to 0 and 1, in a few passes and with no sort."""
+"""From the user's labels to the numbers of their classes, in a few passes and with no sort."""
 
 import json
 from collections import Counter
@@ -20,7 +20,7 @@ _PART_ROWS, _SHARED_ROWS, _MOST_THREADS = 1 << 18, 1 << 22, 8
 def encode(
     y: Any, classes: np.ndarray | None = None, pos_label: Any = None, n_jobs: int | None = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels as f32, and the negative and the positive class.
+    """The labels as f32, and the negative and the positive class, or more than two classes in order.
 
     Unless the classes are given, `pos_label` is the positive one, and without that the core's rule chooses.
     """
@@ -33,10 +33,16 @@ def encode(
         row = next(row for row, label in enumerate(labels) if _is_missing(label))
         raise ValueError(f"the label of row {row} is missing (NaN)")
     if classes is None:
-        classes = np.array(_two_classes(distinct), labels.dtype)
-        classes = classes if _positive(counts, classes, pos_label) else classes[::-1]
+        classes = np.array(_classes(distinct, len(labels)), labels.dtype)
+        if len(classes) == 2:
+            classes = classes if _positive(counts, classes, pos_label) else classes[::-1]
+        elif pos_label is not None:
+            raise ValueError(f"pos_label needs two classes, and there are {len(classes)}: fit on y == {pos_label!r}")
     elif unknown := [label for label in distinct if label not in classes.tolist()]:
         raise ValueError(f"the label {unknown[0]!r} is not one of the training classes, {classes.tolist()}")
+    if len(classes) > 2:
+        order = np.argsort(classes)
+        return order.astype(np.float32)[np.searchsorted(classes[order], labels)], classes
     if labels.dtype == np.float32 and classes.tolist() == [0, 1]:
         return np.require(labels, np.float32, ["C", "A"]), classes
     encoded, positive = np.empty(len(labels), np.float32), classes[1]
@@ -87,6 +93,8 @@ def _counts(labels: np.ndarray, n_jobs: int | None) -> dict[Any, int]:
                 return Counter({first: len(own)})
             if other and np.count_nonzero(own == own[other]) == others:
                 return Counter({first: len(own) - others, second: others})
+            values, counts = np.unique(own, return_counts=True)
+            return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
         return Counter(own.tolist())
 
     counts: Counter[Any] = Counter()
@@ -101,7 +109,7 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
 
 
-def _two_classes(distinct: list[Any]) -> list[Any]:
+def _classes(distinct: list[Any], rows: int) -> list[Any]:
     if not distinct:
         raise ValueError("there are no rows")
     if not (all(isinstance(one, str) for one in distinct) or all(isinstance(one, Real | np.bool_) for one in distinct)):
@@ -114,7 +122,5 @@ def _two_classes(distinct: list[Any]) -> list[Any]:
     if len(distinct) == 1:
         raise ValueError(f"the labels hold only one class, {distinct[0]!r}")
     if len(distinct) > 2:
-        raise ValueError(
-            f"Only binary classification is supported. The labels hold {len(distinct)} classes, such as {distinct[:5]}"
-        )
+        _core.check_classes(json.dumps([plain(label) for label in distinct]), rows)
     return sorted(distinct)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from focalboost import _core, _cuda
-from focalboost._arrays import floats, optional_floats
+from focalboost._arrays import by_class, by_row, floats, optional_floats
 
 
 def score(
@@ -20,7 +20,8 @@ def score(
     """A metric by its name, from the probabilities of the positive class.
 
     Rows are predicted positive from `threshold` on, or without one, above one half. Labels lie from 0 to 1, or are two
-    classes, of which the positive is found as the classifier finds it.
+    classes, of which the positive is found as the classifier finds it. For more than two classes, `probability` has a
+    column for each, and the labels are all of them, or the numbers of the columns.
     """
     return _core.score(metric, *_rows(label, probability, weight, pos_label), threshold)
 
@@ -36,6 +37,12 @@ def _rows(
     label: Any, probability: Any, weight: Any, pos_label: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     given = np.asanyarray(_cuda.to_host(label))
+    if np.ndim(probability) == 2 and (classes := np.shape(probability)[1]) > 2:
+        distinct, places = np.unique(given, return_inverse=True)
+        if len(distinct) != classes and not (given.dtype.kind in "iuf" and np.isin(distinct, range(classes)).all()):
+            raise ValueError(f"there are {len(distinct)} labels for {classes} classes: give the numbers of the columns")
+        numbers = floats(places if len(distinct) == classes else given, "label")
+        return numbers, by_class(probability, "probability", classes), optional_floats(weight, "weight")
     is_text = given.size and isinstance(given.flat[0], str)
     if pos_label is not None or is_text or (given.dtype.kind in "iuf" and ((given < 0) | (given > 1)).any()):
         # It imports scikit-learn, which labels from 0 to 1 do not need.
@@ -47,7 +54,8 @@ def _rows(
 class Metric:
     """A function `(labels, probabilities)` for `eval_metric`, with its direction.
 
-    The labels are 1 for the positive class and 0 for the other. Where the evaluation set has weights, it also
+    The labels are 1 for the positive class and 0 for the other. With more than two classes they are places in
+    `classes_`, and the probabilities have a column for each. Where the evaluation set has weights, it also
     receives `sample_weight`.
     """
 
@@ -93,8 +101,8 @@ def _direction(name: str, *, warn: bool) -> bool:
 
 def _on_sets(function: Callable[..., float], sets: Sequence[_core.Examples]) -> Callable[[int, np.ndarray], float]:
     def on_set(index: int, probabilities: np.ndarray) -> float:
-        _, labels, weights = sets[index]
+        _, labels, weights, _ = sets[index]
         weighing = {} if weights is None else {"sample_weight": weights.copy()}
-        return float(function(labels.astype(int), probabilities, **weighing))
+        return float(function(labels.astype(int), by_row(probabilities, len(labels)), **weighing))
 
     return on_set

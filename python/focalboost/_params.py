@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from focalboost import _core
 
+ClassWeight = dict[Any, float] | Literal["balanced"] | None
 Directions = dict[Any, int] | Sequence[int] | str | None
 Groups = Iterable[Iterable[str | int]] | str | None
 
@@ -54,6 +55,9 @@ def _plain(value: Any) -> Any:
 def stored_params(model: _core.Model, defaults: dict[str, Any]) -> dict[str, Any]:
     """The parameters that a model was trained with, and the defaults of those that its file does not hold."""
     stored = {name: value for name, value in json.loads(model.params).items() if value not in ([], {})}
+    if isinstance(weights := stored.get("class_weight"), dict):
+        labels = {str(label): label for label in json.loads(model.schema)["classes"]}
+        stored["class_weight"] = {labels.get(text, text): weight for text, weight in weights.items()}
     stored["threshold"] = None if model.threshold == model.default_threshold else model.threshold
     return {name: stored.get(name, default) for name, default in defaults.items() if name not in _ABOUT_THE_MACHINE}
 

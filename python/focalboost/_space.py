@@ -17,7 +17,14 @@ LOGISTIC = {"focal_gamma": 0.0, "imbalance_alpha": 1.0}
 # Fixing one of these rules out XGBoost's linear booster.
 FOR_TREES = {"max_depth", "min_child_weight", "gamma", "max_delta_step", "max_bin", "tree_method"}
 FOR_TREES |= {"subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"}
-FOR_TREES |= {"extra_trees", "max_cat_to_onehot", "monotone_constraints", "interaction_constraints"}
+FOR_TREES |= {
+    "extra_trees",
+    "max_cat_to_onehot",
+    "max_leaves",
+    "grow_policy",
+    "monotone_constraints",
+    "interaction_constraints",
+}
 
 # Each range, and whether it is searched on a log scale. Hessians under focal loss are small, so the regularisation that
 # suits them spans orders of magnitude.
@@ -48,15 +55,17 @@ class Space:
     """The space around the parameters that the user has fixed."""
 
     fixed: dict[str, Any]
-    negatives_per_positive: float
-    has_categories: bool
+    # None where `imbalance_alpha` is not to be searched: beside `class_weight`, and with more than two classes.
+    negatives_per_positive: float | None
+    needs_trees: bool
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         """The classifier's parameters for a trial."""
         params, ranges = self._booster(trial), dict(RANGES)
         if free := [name for name in LOGISTIC if not self._is_fixed(name)]:
             kinds = [kind for kind, names in LOSSES.items() if set(names) <= set(free)]
-            alphas = (min(1.0, self.negatives_per_positive), max(5.0, min(30.0, self.negatives_per_positive)), True)
+            ratio = self.negatives_per_positive or 1.0
+            alphas = (min(1.0, ratio), max(5.0, min(30.0, ratio)), True)
             losses = {"focal_gamma": FOCAL_GAMMAS, "imbalance_alpha": alphas}
             ranges |= {name: losses[name] for name in LOSSES[trial.suggest_categorical("loss", kinds)]}
             params |= {name: LOGISTIC[name] for name in free}
@@ -78,6 +87,8 @@ class Space:
             yield start | {"loss": loss, "booster": "gbtree", "tree_method": "hist"}
 
     def _is_fixed(self, name: str) -> bool:
+        if name == "imbalance_alpha" and self.negatives_per_positive is None:
+            return True
         own = self.fixed.get("xgboost_params") or {}
         return name in self.fixed or name in own or {"learning_rate": "eta", "reg_lambda": "lambda"}.get(name) in own
 
@@ -86,7 +97,7 @@ class Space:
         if self.fixed["engine"] != "xgboost":
             return {"xgboost_params": own} if own else {}
         if "booster" not in own:
-            is_about_trees = self.has_categories or own or not FOR_TREES.isdisjoint(self.fixed)
+            is_about_trees = self.needs_trees or own or not FOR_TREES.isdisjoint(self.fixed)
             boosters = ["gbtree", "dart"] if is_about_trees else ["gbtree", "dart", "gblinear"]
             own["booster"] = trial.suggest_categorical("booster", boosters)
             if own["booster"] == "dart" and "rate_drop" not in own:

@@ -101,24 +101,31 @@ def tune(
     metric, higher_is_better = _core.describe_metric(metric)
     if metric == "loss":
         raise ValueError("the metric cannot be the training loss, which differs from trial to trial: use logloss")
-    if unusable := {"eval_metric", "early_stopping_rounds"} & fixed.keys():
+    if unusable := {"eval_metric", "early_stopping_rounds", "callbacks"} & fixed.keys():
         raise ValueError(f"tune takes no {unusable.pop()}: it scores by `metric`, and searches n_estimators")
     fixed |= {"engine": engine, "random_state": seed(random_state)}
-    rule = GOALS.get(metric) if threshold is None else threshold
 
     columns, table = Columns.of(X, FocalBoostClassifier(**fixed))
     labels, classes = _labels.encode(y, pos_label=fixed.get("pos_label"))
+    rule = GOALS.get(metric) if threshold is None and len(classes) == 2 else threshold
+    if rule is not None and len(classes) > 2:
+        raise ValueError(f"a threshold needs two classes, and there are {len(classes)}")
     weights = optional_floats(sample_weight, "sample_weight")
     division = _division(cv, X, labels, groups, fixed["random_state"])
     base = core_params(FocalBoostClassifier(**fixed))
     folds = _core.Folds(
-        base, columns.schema(classes), (table, labels, weights), division, metric, None if rule is None else str(rule)
+        base,
+        columns.schema(classes),
+        (table, labels, weights, None),
+        division,
+        metric,
+        None if rule is None else str(rule),
     )
     share = float(np.average(labels, weights=weights))
     space = Space(
         {name: value for name, value in fixed.items() if name != "n_estimators" or value != "auto"},
-        (1 - share) / share,
-        bool(columns.categories),
+        (1 - share) / share if len(classes) == 2 and fixed.get("class_weight") is None else None,
+        bool(columns.categories) or len(classes) > 2,
     )
 
     def fitted(params: dict[str, Any]) -> FocalBoostClassifier:
@@ -159,7 +166,9 @@ def tune(
     return TuneResult(fitted(params), params, score, search.study, metric)
 
 
-def _resampled_scores(rows: HeldOut, metric: str, rule: str | float | None, usual_threshold: float) -> np.ndarray:
+def _resampled_scores(
+    rows: HeldOut, metric: str, rule: str | float | None, usual_threshold: float | None
+) -> np.ndarray:
     """The score on the held-out rows, and then under random weights that are the same for every fit."""
     threshold = rows.threshold(rule) if isinstance(rule, str) else usual_threshold if rule is None else rule
     rng, weights = np.random.default_rng(0), np.ones_like(rows.labels) if rows.weights is None else rows.weights

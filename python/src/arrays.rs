@@ -136,16 +136,14 @@ impl Table<'_> {
     }
 }
 
-/// Features, labels and optional weights.
+/// Features, labels, and optional weights and base margins.
 #[derive(FromPyObject)]
-pub struct Examples<'py>(Table<'py>, Vector<'py>, Option<Vector<'py>>);
+pub struct Examples<'py>(Table<'py>, Vector<'py>, Option<Vector<'py>>, Option<Vector<'py>>);
 
 impl Examples<'_> {
     pub fn dataset(&self, schema: &Schema) -> Outcome<Dataset<'_>> {
-        let data = Dataset::new(self.0.features()?, cells(&self.1)?)?.with_schema(schema.clone())?;
-        Ok(match &self.2 {
-            Some(weights) => data.with_weights(cells(weights)?)?,
-            None => data,
-        })
+        let mut data = Dataset::of_schema(self.0.features()?, cells(&self.1)?, schema.clone())?;
+        data = self.2.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_weights)?;
+        Ok(self.3.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_base_margin)?)
     }
 }

@@ -1,6 +1,7 @@
 //! The loss and histogram kernels.
 
 use focalboost::backend::{NodeRows, Work, gpu};
+use focalboost::loss::ClassRows;
 use focalboost::{Backend, BinTiles, Device, LossRows, Params, Threads};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyArray3};
@@ -38,6 +39,15 @@ impl Loss {
 
 fn loss_rows<'a>(margins: &'a Vector, labels: &'a Vector, weights: &'a Option<Vector>) -> Outcome<LossRows<'a>> {
     Ok(LossRows::new(cells(margins)?, cells(labels)?, weights.as_ref().map(cells).transpose()?)?)
+}
+
+fn class_rows<'a>(
+    margins: &'a Vector,
+    labels: &'a Vector,
+    weights: &'a Option<Vector>,
+    classes: usize,
+) -> Outcome<ClassRows<'a>> {
+    Ok(ClassRows::new(cells(margins)?, cells(labels)?, weights.as_ref().map(cells).transpose()?, classes)?)
 }
 
 #[pymethods]
@@ -79,6 +89,43 @@ impl Loss {
             let (grad, hess) = out.split_at_mut(count);
             Ok(py.detach(|| self.backend(threads)?.gradients(&self.loss, rows, grad, hess))?)
         })
+    }
+
+    /// The gradients and hessians of margins that hold one class after another, in the same order.
+    fn softmax_gradients<'py>(
+        &self,
+        margins: Vector<'py>,
+        labels: Vector<'py>,
+        weights: Option<Vector<'py>>,
+        classes: usize,
+    ) -> Outcome<Bound<'py, PyArray2<f32>>> {
+        let (py, rows, count) = (margins.py(), class_rows(&margins, &labels, &weights, classes)?, margins.len());
+        filled(py, [count, 2], |out| {
+            let (grad, hess) = out.split_at_mut(count);
+            Ok(py.detach(|| {
+                self.backend(self.threads.for_work(count / 8))?.softmax_gradients(&self.loss, rows, grad, hess)
+            })?)
+        })
+    }
+
+    fn softmax_values<'py>(
+        &self,
+        margins: Vector<'py>,
+        labels: Vector<'py>,
+        weights: Option<Vector<'py>>,
+        classes: usize,
+    ) -> Outcome<Vector<'py>> {
+        let (py, rows) = (margins.py(), class_rows(&margins, &labels, &weights, classes)?);
+        Ok(py.detach(|| self.loss.softmax_values(rows)).into_pyarray(py))
+    }
+
+    fn softmax_rates<'py>(&self, margins: Vector<'py>, rows: usize, class_weights: Vec<f64>) -> Outcome<Vector<'py>> {
+        let (py, margins) = (margins.py(), cells(&margins)?);
+        Ok(py.detach(|| self.loss.softmax_rates(margins, rows, &class_weights)).into_pyarray(py))
+    }
+
+    fn softmax_intercepts(&self, totals: Vec<f64>) -> Vec<f64> {
+        self.loss.softmax_intercepts(&totals)
     }
 
     fn values<'py>(

@@ -26,7 +26,7 @@ mod _core {
         kernels::{Loss, devices, histogram},
         metrics::{check_goal, choose_threshold, describe_metric, score},
         model::{Model, Output},
-        settings::{default_params, positive_class},
+        settings::{check_classes, default_params, positive_class},
         train::{Fit, fit},
     };
 

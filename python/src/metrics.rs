@@ -14,7 +14,14 @@ fn predictions<'a>(
     weights: &'a Option<Vector>,
 ) -> Outcome<Predictions<'a>> {
     let weights = weights.as_ref().map(cells).transpose()?;
-    Ok(Predictions::from_probabilities(cells(probabilities)?, cells(labels)?, weights, Threads::all())?)
+    Ok(Predictions::of_classes(cells(probabilities)?, cells(labels)?, weights, Threads::all())?)
+}
+
+fn check_two_classes(predictions: &Predictions) -> Outcome<()> {
+    match predictions.outputs() {
+        1 => Ok(()),
+        classes => Err(Error::Parameter(format!("a threshold needs two classes, and there are {classes}")).into()),
+    }
 }
 
 #[pyfunction]
@@ -31,6 +38,7 @@ pub fn score(
     }
     threshold.map(|threshold| threshold.to_string().parse::<ThresholdRule>()).transpose()?;
     let predictions = predictions(&labels, &probabilities, &weights)?.with_threshold(threshold);
+    threshold.map_or(Ok(()), |_| check_two_classes(&predictions))?;
     Ok(labels.py().detach(|| predictions.score(metric)))
 }
 
@@ -42,6 +50,7 @@ pub fn choose_threshold(
     weights: Option<Vector>,
 ) -> Outcome<Option<f64>> {
     let (goal, predictions) = (goal.parse()?, predictions(&labels, &probabilities, &weights)?);
+    check_two_classes(&predictions)?;
     Ok(labels.py().detach(|| predictions.choose_threshold(goal)))
 }
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use focalboost::backend::gpu;
 use focalboost::{Backend, Error, Features, Result, Threads};
-use numpy::PyArray2;
+use numpy::npyffi::NPY_ORDER::NPY_FORTRANORDER;
 use numpy::prelude::*;
+use numpy::{PyArray2, PyArray3};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
@@ -17,11 +18,11 @@ use crate::settings::named;
 #[pyclass(frozen, from_py_object, module = "focalboost._core")]
 #[derive(Clone, Copy)]
 pub enum Output {
-    /// A vector of margins.
+    /// A vector of margins, or a column for each of more than two classes.
     Margins,
-    /// A column of probabilities for the negative class, and one for the positive.
+    /// A column of probabilities for the negative class, and one for the positive; or one for each of more.
     Probabilities,
-    /// Each row's class: 1 for the positive, else 0.
+    /// The number of each row's class. Of two, the positive is 1.
     Classes,
 }
 
@@ -43,6 +44,17 @@ impl Model {
     ) -> Outcome<Bound<'py, PyAny>> {
         // Handing the GIL over would take longer than one row does.
         let run = |work: &mut (dyn FnMut() -> Result<()> + Send)| if rows == 1 { work() } else { py.detach(work) };
+        if let outputs @ 2.. = self.0.outputs() {
+            let mut table = vec![0.0; outputs * rows];
+            run(&mut || write_margins(&mut table))?;
+            if !matches!(output, Output::Margins) {
+                table = py.detach(|| self.0.probabilities_of(table))?;
+            }
+            return Ok(match output {
+                Output::Classes => self.0.classes_of(&table).into_pyarray(py).into_any(),
+                _ => table.into_pyarray(py).reshape_with_order([rows, outputs], NPY_FORTRANORDER)?.into_any(),
+            });
+        }
         if let Output::Margins = output {
             return Ok(filled(py, rows, |out| Ok(run(&mut || write_margins(out))?))?.into_any());
         }
@@ -67,27 +79,29 @@ impl Model {
     fn of_features<'py>(
         &self,
         py: Python<'py>,
-        features: &Features,
+        (features, base_margin): (&Features, Option<&[f32]>),
         output: Output,
         device: &str,
         threads: Threads,
     ) -> Outcome<Bound<'py, PyAny>> {
         let device = device.parse()?;
         self.output(py, features.rows(), output, threads, |out| {
-            self.0.write_margins_while(features, out, device, threads, &check_signals)
+            self.0.write_margins_while(features, out, device, threads, &check_signals)?;
+            out.iter_mut().zip(base_margin.unwrap_or_default()).for_each(|(margin, base)| *margin += base);
+            Ok(())
         })
     }
 }
 
 impl Model {
-    /// The command keeps the spelling of a file's `True` and `False`, which in a frame of that file are booleans. A model
-    /// of format 1, which has no parameters, goes on predicting the words.
-    fn classes(&self) -> [serde_json::Value; 2] {
-        let classes = self.0.schema().classes.each_ref();
+    /// The command keeps the spelling of a file's `True` and `False`, which in a frame of that file are booleans. A
+    /// model of format 1, which has no parameters, goes on predicting the words.
+    fn classes(&self) -> Vec<serde_json::Value> {
+        let classes = &self.0.schema().classes;
         let is_from_a_file = self.0.file_layout().is_some() && !self.0.params().is_empty();
-        match classes.map(|class| class.to_string().to_lowercase().parse::<bool>()) {
-            [Ok(negative), Ok(positive)] if is_from_a_file => [negative.into(), positive.into()],
-            _ => classes.map(|class| serde_json::json!(class)),
+        match Vec::from_iter(classes.iter().map(|class| class.to_string().to_lowercase().parse::<bool>()))[..] {
+            [Ok(negative), Ok(positive)] if is_from_a_file => vec![negative.into(), positive.into()],
+            _ => classes.iter().map(|class| serde_json::json!(class)).collect(),
         }
     }
 }
@@ -139,7 +153,7 @@ impl Model {
         let mut all = focalboost::Params::of_model(&self.0)?.as_given();
         all.extend(self.0.params().clone());
         if let Some(pos_label) = all.get_mut("pos_label") {
-            [_, *pos_label] = self.classes();
+            *pos_label = self.classes().remove(1);
         }
         Ok(serde_json::Value::from(all).to_string())
     }
@@ -177,8 +191,14 @@ impl Model {
         output: Output,
         device: &str,
         n_jobs: Option<i32>,
+        base_margin: Option<Vector<'py>>,
     ) -> Outcome<Bound<'py, PyAny>> {
-        self.of_features(py, &table.features()?, output, device, Threads::from_jobs(n_jobs))
+        let (features, base_margin) = (table.features()?, base_margin.as_ref().map(cells).transpose()?);
+        let wanted = features.rows() * self.0.outputs();
+        if base_margin.is_some_and(|all| all.len() != wanted || !all.iter().all(|base| base.is_finite())) {
+            return Err(Error::Data(format!("base_margin must hold {wanted} finite values")).into());
+        }
+        self.of_features(py, (&features, base_margin), output, device, Threads::from_jobs(n_jobs))
     }
 
     /// The same for an array that needs no conversion and draws no complaint. For anything else, none.
@@ -190,14 +210,17 @@ impl Model {
         n_jobs: Option<i32>,
     ) -> Outcome<Option<Bound<'py, PyAny>>> {
         let (py, threads, columns) = (array.py(), Threads::from_jobs(n_jobs), self.0.features());
-        let one_row = array.cast_exact::<PyArray2<f32>>().ok().filter(|array| array.shape() == [1, columns]);
+        let one_row = array
+            .cast_exact::<PyArray2<f32>>()
+            .ok()
+            .filter(|array| array.shape() == [1, columns] && self.0.outputs() == 1);
         if let Some(row) = one_row.and_then(|array| cells(array).ok()) {
             let write = |out: &mut [f32]| self.0.margin_of_row(row).map(|margin| out[0] = margin);
             return self.output(py, 1, output, threads, write).map(Some);
         }
         let matrix = plain_matrix(array).and_then(Result::ok);
         let matrix = matrix.filter(|matrix| matrix.rows() > 0 && matrix.columns() == columns);
-        matrix.map(|matrix| self.of_features(py, &matrix.into(), output, device, threads)).transpose()
+        matrix.map(|matrix| self.of_features(py, (&matrix.into(), None), output, device, threads)).transpose()
     }
 
     fn contributions<'py>(
@@ -205,10 +228,10 @@ impl Model {
         py: Python<'py>,
         table: Table<'py>,
         n_jobs: Option<i32>,
-    ) -> Outcome<Bound<'py, PyArray2<f32>>> {
+    ) -> Outcome<Bound<'py, PyArray3<f32>>> {
         let features = table.features()?;
         let all = py.detach(|| self.0.contributions_while(&features, Threads::from_jobs(n_jobs), &check_signals))?;
-        Ok(all.into_pyarray(py).reshape([features.rows(), self.0.features() + 1])?)
+        Ok(all.into_pyarray(py).reshape([self.0.outputs(), features.rows(), self.0.features() + 1])?)
     }
 
     fn leaves<'py>(

@@ -75,6 +75,13 @@ pub fn positive_class(classes: &str, rows: [usize; 2]) -> Outcome<usize> {
     Ok(Label::positive_of(classes.each_ref(), rows))
 }
 
+/// Refuses more than two distinct labels, which come as a JSON list, if they are plainly no classes.
+#[pyfunction]
+pub fn check_classes(classes: &str, rows: usize) -> Outcome<()> {
+    let classes: Vec<Label> = serde_json::from_str(classes).map_err(|error| Error::Data(error.to_string()))?;
+    Ok(Label::check_classes(&classes, rows)?)
+}
+
 pub fn schema(json: &str) -> Outcome<Schema> {
     let problem = |error| Error::Data(format!("the names of the features or classes cannot be stored: {error}"));
     Ok(serde_json::from_str(json).map_err(problem)?)

@@ -43,20 +43,23 @@ pub struct Fit {
     warnings: Vec<String>,
 }
 
-/// Trains a model. `to_store` is its threshold and the classifier's own parameters.
-/// `on_round` receives the rounds so far, and the latest value of the last metric, if there is one.
+/// The first receives the rounds so far, and the latest value of the last metric, if there is one. The second receives
+/// the rounds, and each set's name with each metric's name and latest value, and says whether to stop.
+type Callbacks = (Option<Py<PyAny>>, Option<Py<PyAny>>);
+
+/// Trains a model, or goes on from one. `to_store` is its threshold and the classifier's own parameters.
 #[pyfunction]
 pub fn fit(
     params: &Bound<PyDict>,
     schema: &str,
-    training: (Examples, Holding),
+    training: (Examples, Holding, Option<Py<Model>>),
     eval_sets: Vec<Examples>,
     scorers: Vec<Scorer>,
     to_store: (Option<f64>, Bound<PyDict>),
-    on_round: Option<Py<PyAny>>,
+    callbacks: Callbacks,
 ) -> Outcome<Fit> {
     let (py, params, schema) = (params.py(), settings::params(params)?, settings::schema(schema)?);
-    let (training, (groups, times, holds_out)) = &training;
+    let ((training, (groups, times, holds_out), init_model), (on_round, is_done)) = (&training, callbacks);
     let mut data = training.dataset(&schema)?;
     data = groups.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_groups)?;
     data = times.as_ref().map(cells).transpose()?.into_iter().try_fold(data, Dataset::with_times)?;
@@ -66,6 +69,14 @@ pub fn fit(
         let mut trainer = Trainer::new(&params).threshold(threshold);
         if *holds_out {
             trainer = trainer.holding_out(5);
+        }
+        trainer = init_model.iter().fold(trainer, |trainer, model| trainer.init_model(&model.get().0));
+        if let Some(is_done) = is_done {
+            trainer = trainer.stop_when(move |progress| {
+                let latest: Vec<_> =
+                    progress.history.iter().map(|curve| (&curve.set, &curve.metric, curve.values.last())).collect();
+                Python::attach(|py| is_done.call1(py, (progress.rounds, latest))?.is_truthy(py)).map_err(carry)
+            });
         }
         for (index, set) in eval_sets.iter().enumerate() {
             trainer = trainer.eval_set(format!("validation_{index}"), set);

@@ -56,3 +56,9 @@ def _gpu(request, monkeypatch):
         pytest.skip(f"it needs {library} and a real card")
     if library == "bare_cupy" or importlib.util.find_spec("cupy") is None:
         monkeypatch.setitem(sys.modules, "cupy", bare_cupy)
+
+
+def softmax_objective(margin, rows):
+    """The cross-entropy of many classes, with the hessian that XGBoost 3.2 gives it."""
+    p = np.exp(margin) / np.exp(margin).sum(1, keepdims=True)
+    return p - np.eye(p.shape[1])[rows.get_label().astype(int)], 2 * p * (1 - p)

@@ -29,7 +29,6 @@ def test_any_two_labels_come_back(classifier, data, classes, form):
     ("y", "message"),
     [
         ([1, 1, 1, 1], "only one class"),
-        ([0, 1, 2, 1], "3 classes"),
         ([0, 1, np.nan, 1], "row 2 is missing"),
         ([np.nan, 1, 1, 1], "row 0 is missing"),
         (["a", "a", np.nan, "a"], "row 2 is missing"),

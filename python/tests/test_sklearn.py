@@ -45,6 +45,13 @@ def test_a_tuned_threshold(classifier, data):
 def test_the_parameters_and_their_defaults_are_those_of_the_core():
     ours, declared = fb.FocalBoostClassifier().get_params(), json.loads(_core.default_params())
     of_tables = {"categorical_features", "numeric_features", "decimal"}
-    assert ours.keys() - declared.keys() == {"threshold", "importance_type", "progress", "pos_label", *of_tables}
+    assert ours.keys() - declared.keys() == {
+        "threshold",
+        "importance_type",
+        "progress",
+        "pos_label",
+        "callbacks",
+        *of_tables,
+    }
     empty_as_none = {name: None if default in ([], {}) else default for name, default in declared.items()}
     assert {name: ours[name] for name in declared} == empty_as_none

@@ -70,11 +70,11 @@ def test_the_device_is_reported(classifier, data):
 
 def test_xgboosts_own_parameters_need_its_engine(data):
     x, y = data
-    params = {"n_estimators": 5, "n_jobs": 1, "xgboost_params": {"max_leaves": 2}}
+    params = {"n_estimators": 5, "n_jobs": 1, "xgboost_params": {"num_parallel_tree": np.int64(2)}}
     with pytest.raises(ValueError, match='engine="xgboost"'):
         fb.FocalBoostClassifier(**params).fit(x, y)
     model = fb.FocalBoostClassifier(engine="xgboost", **params).fit(x, y)
-    assert model.apply(x).max() == 2
+    assert model.n_trees_ == 10
 
 
 def test_scale_pos_weight_multiplies_alpha(classifier, data):

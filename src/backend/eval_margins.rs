@@ -39,6 +39,12 @@ impl EvalMargins {
         })
     }
 
+    /// The margins of all outputs, one after another.
+    pub fn joined(outputs: &[Self], rows: usize) -> Result<Cow<'_, [f32]>> {
+        let mut each = outputs.iter().map(|own| own.on_host(rows)).collect::<Result<Vec<_>>>()?;
+        Ok(if each.len() == 1 { each.remove(0) } else { each.concat().into() })
+    }
+
     /// What the metrics follow from, if a device holds the margins.
     pub fn totals(&self, scoring: &Scoring) -> Result<Option<Totals>> {
         if let Self::Cuda(rows) = self { rows.totals(scoring).map(Some) } else { Ok(None) }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::data::{Bins, CudaArray, Cuts, SparseBins};
-use crate::loss::MarginSummary;
-use crate::tree::{Bounds, NodeLimits, Sampling, Split, SplitRules, Tree};
+use crate::loss::{ClassRows, MarginSummary};
+use crate::tree::{Bounds, LeafLimit, NodeLimits, Sampling, Split, SplitRules, Tree};
 use crate::{Loss, Result, Threads};
 
 /// The features of a [`Job`].
@@ -56,10 +56,15 @@ pub struct Job<'a> {
     pub labels: &'a [f32],
     pub weights: Option<&'a [f32]>,
     pub loss: Loss,
-    /// Every row's margin before the first tree.
+    /// The margins that a row has: 1, or one for each of more than two classes. Their trees take turns, and all those of
+    /// a round are grown from the gradients at its start.
+    pub outputs: usize,
+    /// Every row's margin before the first tree, unless `start` gives them all, output after output.
     pub base_margin: f32,
+    pub start: Option<&'a [f32]>,
     pub rules: SplitRules,
     pub max_depth: usize,
+    pub leaf_limit: Option<LeafLimit>,
     pub sampling: Sampling,
     /// The most bytes that histograms may take, though one node's always fit. Past it, nodes are built in batches
     /// and without subtraction; the trees stay the same.
@@ -68,12 +73,20 @@ pub struct Job<'a> {
     pub threads: Threads,
 }
 
+impl<'a> Job<'a> {
+    /// Its rows at these margins, if it has more than two classes.
+    pub fn class_rows(&self, margins: &'a [f32]) -> ClassRows<'a> {
+        ClassRows { margins, labels: self.labels, weights: self.weights, classes: self.outputs }
+    }
+}
+
 /// The training rows on one device: their margins, which start at the job's base margin, and their gradients.
 pub trait Rows {
     /// Computes the gradients of the job's loss at the margins, for the next tree.
     fn compute_gradients(&mut self) -> Result<()>;
 
-    /// Adds the tree that was just built to the margins of all rows, sampled or not.
+    /// Adds the tree that was just built to the margins of all rows, sampled or not. Under a limit on the leaves, their
+    /// values may differ from those that the builder found.
     fn add_tree(&mut self, tree: &Tree) -> Result<()>;
 
     /// The margins, on the host.
@@ -106,8 +119,8 @@ pub enum Search {
 pub enum Leaves {
     /// The sums of gradient and hessian of each node, and its bounds. Only the leaves' count.
     Sums(Vec<([f64; 2], Bounds)>),
-    /// The tree that the queued searches grew, with the values of [`SplitRules::leaf_value`].
-    Grown(Tree),
+    /// The tree that the queued searches grew, with the values of [`SplitRules::leaf_value`], and each branch's bounds.
+    Grown(Tree, Vec<Bounds>),
 }
 
 /// Builds one tree at a time from the gradients in [`Rows`], whatever their source. Nodes are numbered as in [`Tree`].

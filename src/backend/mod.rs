@@ -19,6 +19,7 @@ use workspace::WorkspaceKernels;
 pub use workspace::{NodeRows, Workspace};
 
 use crate::error::ensure;
+use crate::loss::ClassRows;
 pub use crate::tree::{FixedPair, Scale, Sums};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
 
@@ -35,6 +36,7 @@ trait Kernels: Any + Send + Sync {
         hess: &mut [f32],
         threads: Threads,
     ) -> Result<()>;
+    fn softmax_gradients(&self, loss: &Loss, rows: ClassRows, out: [&mut [f32]; 2], threads: Threads) -> Result<()>;
     fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], threads: Threads) -> Result<()>;
     fn probabilities(&self, loss: &Loss, margins: &[f32], out: &mut [f32], threads: Threads) -> Result<()>;
     fn workspace<'a>(&self, bins: BinTiles<'a>, threads: Threads) -> Result<Box<dyn WorkspaceKernels + 'a>>;
@@ -123,6 +125,14 @@ impl Backend {
         check_output(rows.margins(), grad)?;
         check_output(rows.margins(), hess)?;
         self.kernels.gradients(loss, rows, grad, hess, self.threads)
+    }
+
+    /// Writes the gradient and hessian of every margin under the softmax focal loss, which takes from `loss` only its
+    /// `focal_gamma` and its kind of hessian. Class weights go into the rows' weights.
+    pub fn softmax_gradients(&self, loss: &Loss, rows: ClassRows, grad: &mut [f32], hess: &mut [f32]) -> Result<()> {
+        check_output(rows.margins, grad)?;
+        check_output(rows.margins, hess)?;
+        self.kernels.softmax_gradients(loss, rows, [grad, hess], self.threads)
     }
 
     /// Writes each row's loss, at most `f32::MAX`.

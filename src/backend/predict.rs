@@ -6,7 +6,7 @@ use super::gpu;
 use crate::error::ensure;
 use crate::memory::try_zeroed;
 use crate::model::Forest;
-use crate::{Device, Error, Features, Matrix, Model, Result, Threads};
+use crate::{Dataset, Device, Error, Features, Matrix, Model, Result, Threads};
 
 /// Fewer rows than this stay on the CPU.
 const LEAST_ROWS: usize = 1 << 16;
@@ -34,16 +34,31 @@ pub(crate) fn on_host<'a>(features: &'a Features) -> Result<Cow<'a, Matrix<'a>>>
 }
 
 impl Model {
-    /// Each row's margin: what plain XGBoost gives with `output_margin`.
+    /// Each row's margin: what plain XGBoost gives with `output_margin`. With more than two classes, all the rows of
+    /// one class come after another, here and in the probabilities and contributions.
     pub fn margins(&self, features: &Features) -> Result<Vec<f32>> {
-        let mut margins = vec![0.0; features.rows()];
+        let mut margins = try_zeroed(features.rows() * self.outputs())?;
         self.write_margins(features, &mut margins, self.threads())?;
         Ok(margins)
     }
 
-    /// Each row's probability of the positive class: what plain XGBoost gives.
+    /// Each row's probability of the positive class, or of each of more than two: what plain XGBoost gives.
     pub fn probabilities(&self, features: &Features) -> Result<Vec<f32>> {
-        self.loss().probabilities(&self.margins(features)?, self.threads())
+        self.probabilities_of(self.margins(features)?)
+    }
+
+    /// The probabilities of its margins, to which the caller may have added a base margin.
+    pub fn probabilities_of(&self, margins: Vec<f32>) -> Result<Vec<f32>> {
+        let (count, outputs) = (margins.len(), self.outputs());
+        ensure!(count.is_multiple_of(outputs), Data, "there are {count} margins for {outputs} classes");
+        self.loss().probabilities_of(margins, count / outputs, self.threads())
+    }
+
+    /// The margins of some rows, with their base margins if they have any.
+    pub fn margins_of(&self, data: &Dataset) -> Result<Vec<f32>> {
+        let mut margins = self.margins(data.features())?;
+        margins.iter_mut().zip(data.base_margin().unwrap_or_default()).for_each(|(margin, base)| *margin += base);
+        Ok(margins)
     }
 
     /// For each row in turn, each feature's SHAP value and then the bias. They add up to its margin, and are what plain
@@ -59,7 +74,7 @@ impl Model {
         threads: Threads,
         go_on: &dyn Fn() -> Result<()>,
     ) -> Result<Vec<f32>> {
-        let mut out = try_zeroed(features.rows() * (self.features() + 1))?;
+        let mut out = try_zeroed(self.outputs() * features.rows() * (self.features() + 1))?;
         self.write_contributions(&*on_host(features)?, &mut out, (threads, go_on))?;
         Ok(out)
     }
@@ -87,8 +102,8 @@ impl Model {
     }
 
     /// [`write_margins`](Self::write_margins), which asks `go_on` about ten times a second, on the calling thread. An
-    /// error from it ends the work with that error. Features on the host go to a CUDA device only if `device` allows that,
-    /// and it is quicker. The margins have the same bits either way.
+    /// error from it ends the work with that error. Features on the host go to a CUDA device only if `device` allows
+    /// that, and it is quicker. The margins have the same bits either way.
     pub fn write_margins_while(
         &self,
         features: &Features,
@@ -98,7 +113,7 @@ impl Model {
         go_on: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         let (rows, outputs) = (features.rows(), margins.len());
-        ensure!(rows == outputs, Data, "the lengths differ: {rows} rows, {outputs} outputs");
+        ensure!(rows * self.outputs() == outputs, Data, "the lengths differ: {rows} rows, {outputs} outputs");
         if let (Features::Host(matrix), Some(forest), Device::Auto | Device::Cuda(_)) =
             (features, self.forest(), device)
             && repays_a_gpu(forest, matrix, threads)
@@ -113,9 +128,11 @@ impl Model {
             }
         }
         margins.fill(self.base_margin());
-        match (features, self.forest()) {
+        match (features, self.forests()) {
             (Features::Host(matrix), _) => self.add_margins(matrix, margins, threads, go_on),
-            (Features::Cuda(array), Some(forest)) => gpu::add_margins(forest, array, margins),
+            (Features::Cuda(array), forests @ [_, ..]) => (0..)
+                .zip(forests)
+                .try_for_each(|(at, forest)| gpu::add_margins(forest, array, &mut margins[at * rows..][..rows])),
             _ => Err(Error::Data("a gblinear model predicts only from features in host memory".into())),
         }
     }

@@ -7,17 +7,18 @@ use serde_json::{Map, Value, json};
 
 use super::output::{self, note};
 use super::params::ParamFlags;
-use super::train::{Input, decide, validate};
+use super::train::{Input, decide, threshold_rule, validate};
 use crate::metrics::Metric;
-use crate::report::{COMPARED, Findings, Rival, significant};
+use crate::report::{COMPARED, ClassFindings, Findings, PER_CLASS, Rival, significant};
 use crate::validation::{ThresholdRule, differences, rival_losses};
 use crate::{Params, Result};
 
 #[derive(clap::Args)]
 pub struct Cv {
     /// What to choose the threshold for: f1, mcc, cost:RATIO or precision:LEAST; or a probability to use
-    #[arg(long, value_name = "RULE", default_value = "f1")]
-    threshold: ThresholdRule,
+    /// [default: f1, for two classes]
+    #[arg(long, value_name = "RULE")]
+    threshold: Option<ThresholdRule>,
     /// Set logistic, weighted and focal loss side by side on the same folds
     #[arg(long)]
     compare: bool,
@@ -35,9 +36,10 @@ pub struct Cv {
 
 impl Cv {
     pub fn run(self) -> Result<()> {
-        let (mut params, rule) = (self.params.resolved()?, self.threshold);
+        let mut params = self.params.resolved()?;
         self.report.iter().try_for_each(|path| output::check_destination(path, [&*self.input.file]))?;
-        let examples = self.input.read(&params)?;
+        let examples = self.input.read(&params, &[])?;
+        let rule = threshold_rule(self.threshold, &examples.data)?;
         let (data, plan) = (&examples.data, self.input.plan(&examples.data, params.random_state)?);
 
         // Only the report shows the learning curve, and only that of the given parameters.
@@ -77,6 +79,7 @@ impl Cv {
             threshold,
             confusion: decision.confusion,
             scores: metrics.iter().copied().zip(result.scores(&metrics, &decision)?).collect(),
+            classes: ClassFindings::all(&result.predictions()?, data),
             rivals,
         };
         if let Some(path) = &self.report {
@@ -93,8 +96,14 @@ fn by_metric<T: serde::Serialize>(values: impl IntoIterator<Item = (Metric, T)>)
 
 fn to_json(findings: &Findings) -> Value {
     let mut all = Value::from(by_metric(findings.scores.iter().copied()));
-    all["threshold"] = json!(findings.threshold);
-    all["positive"] = json!(findings.data.schema().classes[1]);
+    if findings.classes.is_empty() {
+        (all["threshold"], all["positive"]) = (json!(findings.threshold), json!(findings.data.schema().classes[1]));
+    }
+    for class in &findings.classes {
+        let entry = &mut all["classes"][class.label.to_string()];
+        *entry = by_metric(PER_CLASS.into_iter().zip(class.scores)).into();
+        entry["rows"] = json!(class.rows);
+    }
     all["rows"] = json!(findings.result.rows().len());
     all["folds"] = json!(findings.plan.folds());
     all["device"] = json!(findings.result.device());
@@ -104,6 +113,7 @@ fn to_json(findings: &Findings) -> Value {
         entry["focal_gamma"] = json!(rival.params.focal_gamma);
         entry["focal_gamma_negative"] = json!(rival.params.focal_gamma_negative.unwrap_or(rival.params.focal_gamma));
         entry["imbalance_alpha"] = json!(rival.params.imbalance_alpha * rival.params.scale_pos_weight);
+        entry["class_weight"] = json!(rival.params.class_weight);
         entry["max_delta_step"] = json!(rival.params.max_delta_step);
         entry["against_logistic"] = by_metric(COMPARED.into_iter().zip(&rival.differences)).into();
     }
@@ -117,11 +127,25 @@ fn to_text(findings: &Findings) -> String {
     };
     let mut lines: Vec<Vec<String>> = findings.scores.iter().map(shown).collect();
     let threshold_line = findings.scores.iter().take_while(|(metric, _)| !metric.needs_threshold()).count();
-    lines.splice(
-        threshold_line..threshold_line,
-        [Vec::new(), vec!["threshold".into(), significant(findings.threshold)]],
-    );
-    let mut text = format!("{}\n{}\n", output::aligned(&lines), findings.method());
+    if findings.classes.is_empty() {
+        let threshold = vec!["threshold".into(), significant(findings.threshold)];
+        lines.splice(threshold_line..threshold_line, [Vec::new(), threshold]);
+    }
+    let mut text = output::aligned(&lines) + "\n";
+    if !findings.classes.is_empty() {
+        let header = ["class".into(), "rows".into()].into_iter().chain(PER_CLASS.map(|metric| metric.to_string()));
+        let line = |class: &ClassFindings| {
+            let scores = class.scores.map(|score| format!("{score:.4}"));
+            [class.label.to_string().escape_debug().to_string(), class.rows.to_string()]
+                .into_iter()
+                .chain(scores)
+                .collect()
+        };
+        text += &(output::aligned(&Vec::from_iter(
+            [header.collect()].into_iter().chain(findings.classes.iter().map(line)),
+        )) + "\n");
+    }
+    text += &(findings.method() + "\n");
     if let [baseline, others @ ..] = &findings.rivals[..] {
         let row = |first: String, rest: Vec<String>| [vec![first], rest].concat();
         let scores =

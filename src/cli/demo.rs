@@ -9,7 +9,7 @@ use super::params::ParamFlags;
 use crate::metrics::{Goal, Metric, Predictions};
 use crate::report::significant;
 use crate::synthetic::Synthetic;
-use crate::{Result, Threads};
+use crate::{Result, Threads, Trainer};
 
 const FEATURES: usize = 32;
 
@@ -42,7 +42,9 @@ impl Demo {
 
         let start = Instant::now();
         let watched = (params.early_stopping_rounds.is_some() || !params.eval_metric.is_empty()).then_some(&validation);
-        let mut fit = super::train::fit(&params, &training, watched, None, None)?;
+        let trainer =
+            watched.into_iter().fold(Trainer::new(&params), |trainer, rows| trainer.eval_set("other rows", rows));
+        let mut fit = super::train::fit(trainer, &training)?;
         let (size, seconds) = (super::train::size_of_fit(&params, &fit), start.elapsed().as_secs_f64());
         print(format!("Trained {size} on {} in {seconds:.2} s.\n", fit.device))?;
         fit.model.set_threads(params.threads());

@@ -15,7 +15,7 @@ use clap::Parser;
 
 use crate::{Backend, Error, Result};
 
-/// Gradient boosting for large, imbalanced binary data, with focal and class-weighted loss
+/// Gradient boosting for large, imbalanced data, with focal and class-weighted loss
 #[derive(Parser)]
 #[command(name = "focalboost", bin_name = "focalboost", version)]
 enum Command {

@@ -7,6 +7,9 @@ use crate::metrics::Metric;
 use crate::train::DECLARED;
 use crate::{Error, Params, Result};
 
+/// The parameters that read their own text.
+const LISTS: [&str; 3] = ["class_weight", "interaction_constraints", "monotone_constraints"];
+
 /// Each flag that was given, with its value.
 pub struct ParamFlags(Vec<(&'static str, Value)>);
 
@@ -39,7 +42,7 @@ impl clap::Args for ParamFlags {
                     .action(ArgAction::Append)
                     .help(format!("{help} Give a JSON object or NAME=VALUE; may be repeated.")),
                 Value::String(text) => flag.value_name("NAME").default_value(text),
-                Value::Null if name.ends_with("_constraints") => flag.value_name("LIST").allow_hyphen_values(true),
+                Value::Null if LISTS.contains(&name) => flag.value_name("LIST").allow_hyphen_values(true),
                 Value::Null => flag.value_name("N"),
                 number => flag.value_name("N").default_value(number.to_string()),
             };
@@ -73,7 +76,7 @@ fn parse(name: &str, default: &Value, text: &str) -> Result<Value> {
     let refusal = |why: String| Error::Parameter(format!("{name} {why}"));
     Ok(match default {
         Value::String(_) => text.into(),
-        _ if name == "n_estimators" && text == "auto" || name.ends_with("_constraints") => text.into(),
+        _ if name == "n_estimators" && text == "auto" || LISTS.contains(&name) => text.into(),
         Value::Bool(_) => text.parse::<bool>().map_err(|_| refusal("must be true or false".into()))?.into(),
         Value::Array(_) => text.parse::<Metric>().map(|_| vec![text])?.into(),
         Value::Object(_) if text.trim_start().starts_with('{') => serde_json::from_str::<Map<_, _>>(text)

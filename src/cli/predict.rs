@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use super::input::DialectFlags;
 use super::output;
+use super::train::{BASE_MARGIN, base_margins};
+use crate::error::ensure;
 use crate::table;
 use crate::{Features, Label, Model, Result, Threads};
 
@@ -44,18 +46,32 @@ impl Predict {
         let rows = table::read_features(&self.file, &model, &self.drop, &self.dialect.dialect(), threads)?;
         output::note(&rows.summary);
         let features = Features::from(rows.features);
-        let probabilities = model.probabilities(&features)?;
+        let (rows, mut margins) = (features.rows(), model.margins(&features)?);
+        let columns = model.params().get(BASE_MARGIN).and_then(|all| serde_json::from_value(all.clone()).ok());
+        if let Some(bases) = base_margins(&self.file, &columns.unwrap_or(Vec::new()), &self.dialect.dialect(), threads)?
+        {
+            let are_whole = bases.len() == margins.len() && bases.iter().all(|base| base.is_finite());
+            ensure!(are_whole, Data, "the model needs a finite base margin in every row");
+            margins.iter_mut().zip(bases).for_each(|(margin, base)| *margin += base);
+        }
+        let probabilities = model.probabilities_of(margins)?;
+        let predicted = model.classes_of(&probabilities);
         let contributions = if self.contributions { model.contributions(&features)? } else { Vec::new() };
         let leaves = if self.leaves { model.leaves(&features)? } else { Vec::new() };
 
-        let (header, classes) = (self.header(&model), model.schema().classes.each_ref().map(output::csv_field));
-        let (rows, block) = (probabilities.len(), BLOCK_CELLS.div_ceil(header.len()));
+        let (header, classes) =
+            (self.header(&model), Vec::from_iter(model.schema().classes.iter().map(output::csv_field)));
+        let block = BLOCK_CELLS.div_ceil(header.len());
         let lines = |first: usize| {
             let mut text = Vec::new();
-            for (row, &probability) in probabilities.iter().enumerate().skip(first).take(block) {
-                let _infallible =
-                    write!(text, "{probability},{}", classes[usize::from(model.is_positive(probability))]);
-                write_cells(&mut text, &contributions, row, rows);
+            for row in first..rows.min(first + block) {
+                for probability in probabilities[row..].iter().step_by(rows) {
+                    let _infallible = write!(text, "{probability},");
+                }
+                text.extend(classes[predicted[row] as usize].bytes());
+                contributions
+                    .chunks(rows * (model.features() + 1))
+                    .for_each(|table| write_cells(&mut text, table, row, rows));
                 write_cells(&mut text, &leaves, row, rows);
                 text.push(b'\n');
             }
@@ -69,17 +85,25 @@ impl Predict {
     }
 
     fn header(&self, model: &Model) -> Vec<String> {
-        let mut header = vec!["probability".to_owned(), "label".to_owned()];
-        if self.contributions {
+        // What follows a column's first word: nothing for two classes, and else each class.
+        let of_class = |class: &Label| format!("_{class}");
+        let outputs = if model.outputs() > 1 {
+            model.schema().classes.iter().map(of_class).collect()
+        } else {
+            vec![String::new()]
+        };
+        let mut header: Vec<String> =
+            outputs.iter().map(|class| format!("probability{class}")).chain(["label".into()]).collect();
+        for class in outputs.iter().filter(|_| self.contributions) {
             let names = model.schema().feature_names.as_ref();
             let name = |feature: usize| names.map_or(feature.to_string(), |names| names[feature].clone());
-            let column = |feature| output::csv_field(&Label::Text(format!("contribution_{}", name(feature))));
-            header.extend((0..model.features()).map(column).chain(["bias".to_owned()]));
+            header.extend((0..model.features()).map(|feature| format!("contribution{class}_{}", name(feature))));
+            header.push(format!("bias{class}"));
         }
         if self.leaves {
             header.extend((0..model.trees().len()).map(|tree| format!("leaf_{tree}")));
         }
-        header
+        header.into_iter().map(|name| output::csv_field(&Label::Text(name))).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! `focalboost train`, and what it shares with `cv`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::input::{DialectFlags, RoleFlags};
@@ -8,10 +8,10 @@ use super::output::{self, note};
 use super::params::ParamFlags;
 use crate::error::ensure;
 use crate::metrics::{Goal, Metric, Predictions};
-use crate::table::{self, Examples};
+use crate::table::{self, Dialect, Examples};
 use crate::train::Curve;
 use crate::validation::{Decision, OutOfFold, Plan, ThresholdRule, cross_validate};
-use crate::{Backend, Dataset, Device, Error, Fit, Params, Result, Trainer};
+use crate::{Backend, Dataset, Device, Error, Fit, Model, Params, Result, Threads, Trainer};
 
 /// The file to learn from, and how to divide it.
 #[derive(clap::Args)]
@@ -29,14 +29,16 @@ pub struct Input {
 }
 
 impl Input {
-    /// Reads the file. A GPU that the parameters name is started meanwhile.
-    pub fn read(&self, params: &Params) -> Result<Examples> {
+    /// Reads the file, in which some `others` are no features. A GPU that the parameters name is started meanwhile.
+    pub fn read(&self, params: &Params, others: &[String]) -> Result<Examples> {
+        let mut roles = self.roles.roles();
+        roles.drop.extend_from_slice(others);
         let mut examples = std::thread::scope(|scope| {
             if let device @ (Device::Cuda(_) | Device::Wgpu) = params.device {
                 // If this fails, the fit will find out why.
                 scope.spawn(move || drop(Backend::open(device)));
             }
-            table::read_training(&self.file, &self.roles.roles(), &self.dialect.dialect(), params.threads())
+            table::read_training(&self.file, &roles, &self.dialect.dialect(), params.threads())
         })?;
         note(&examples.summary);
         examples.data = examples.groups.take().into_iter().try_fold(examples.data, Dataset::with_groups)?;
@@ -58,9 +60,15 @@ pub struct Train {
     #[arg(long, alias = "eval", value_name = "FILE")]
     eval_set: Option<PathBuf>,
     /// A threshold to store: a probability, or f1, mcc, cost:RATIO or precision:LEAST to choose it on held-out rows
-    /// [default: f1]
+    /// [default: f1, for two classes]
     #[arg(long, value_name = "RULE")]
     threshold: Option<ThresholdRule>,
+    /// A model to add the new rounds to
+    #[arg(long, value_name = "MODEL")]
+    init_model: Option<PathBuf>,
+    /// The column of log-odds that the trees are added to, or one for each of more than two classes
+    #[arg(long, value_name = "COLUMN,...", allow_hyphen_values = true)]
+    base_margin: Vec<String>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -77,19 +85,30 @@ impl Train {
             "--early-stopping-rounds and --eval-metric need --eval-set FILE"
         );
         output::check_destination(&self.model, [&*self.input.file].into_iter().chain(self.eval_set.as_deref()))?;
-        let examples = self.input.read(&params)?;
-        let read = |path| table::read_evaluation(path, &examples, &self.input.dialect.dialect(), params.threads());
+        let init_model = self.init_model.as_ref().map(Model::load).transpose()?;
+        let (mut examples, dialect) = (self.input.read(&params, &self.base_margin)?, self.input.dialect.dialect());
+        let with_base_margin = |data, path| {
+            let margins = base_margins(path, &self.base_margin, &dialect, params.threads())?;
+            margins.into_iter().try_fold(data, Dataset::with_base_margin)
+        };
+        let read = |path| {
+            let (data, summary) = table::read_evaluation(path, &examples, &dialect, params.threads())?;
+            note(summary);
+            with_base_margin(data, path)
+        };
         let evaluation = self.eval_set.as_deref().map(read).transpose()?;
-        evaluation.iter().for_each(|(_, summary)| note(summary));
-        let rule = self.threshold.unwrap_or(Goal::F1.into());
+        examples.data = with_base_margin(examples.data, &self.input.file)?;
+        let rule = threshold_rule(self.threshold, &examples.data)?;
         let (threshold, folds) = match rule {
             ThresholdRule::Fixed(threshold) => (threshold, None),
             ThresholdRule::Chosen(_) => (None, Some(self.input.folds as usize)),
         };
 
         let start = Instant::now();
-        let evaluation = evaluation.as_ref().map(|(data, _)| data);
-        let mut fit = fit(&params, &examples.data, evaluation, threshold, folds)?;
+        let mut trainer = folds.into_iter().fold(Trainer::new(&params).threshold(threshold), Trainer::holding_out);
+        trainer = init_model.iter().fold(trainer, Trainer::init_model);
+        trainer = evaluation.iter().fold(trainer, |trainer, rows| trainer.eval_set("the evaluation file", rows));
+        let mut fit = fit(trainer, &examples.data)?;
         let rounds = fit.best_round.map_or(params.n_estimators, |best| best + 1);
         let kept = fit.history.first().filter(|curve| curve.values.len() > rounds);
         let kept = kept.map(|curve| format!(", the best of {}", curve.values.len())).unwrap_or_default();
@@ -116,7 +135,7 @@ impl Train {
             (_, None) if self.threshold.is_some() => return Err(Error::Data(TOO_FEW.into())),
             (_, None) => {
                 let (data, threads) = (&examples.data, params.threads());
-                let probabilities = fit.model.probabilities(data.features())?;
+                let probabilities = fit.model.probabilities_of(fit.model.margins_of(data)?)?;
                 let own = Predictions::from_probabilities(&probabilities, data.labels(), data.weights(), threads)?;
                 fit.model.set_threshold(own.choose_threshold(Goal::F1))?;
                 output::warn(&[format!("{TOO_FEW}, so it was chosen for f1 on the training rows")]);
@@ -126,15 +145,18 @@ impl Train {
             let positive = serde_json::json!(fit.model.schema().classes[1]);
             fit.model.add_params([("pos_label".to_owned(), positive)].into_iter().collect());
         }
+        if !self.base_margin.is_empty() {
+            fit.model.add_params([(BASE_MARGIN.to_owned(), self.base_margin.clone().into())].into_iter().collect());
+        }
         fit.model.set_file_layout(examples.layout);
         fit.model.save(&self.model)?;
         note(format!("Saved {}", self.model.display()));
         let Some(rows) = evaluation else { return Ok(()) };
         // A threshold that was chosen after the fit changes the metrics of the predicted classes.
-        let probabilities = fit.model.probabilities(rows.features())?;
-        let predictions =
-            Predictions::from_probabilities(&probabilities, rows.labels(), rows.weights(), params.threads())?
-                .with_threshold(fit.model.threshold());
+        let probabilities = fit.model.probabilities_of(fit.model.margins_of(&rows)?)?;
+        let predictions = Predictions::of_classes(&probabilities, rows.labels(), rows.weights(), params.threads())?
+            .with_threshold(fit.model.threshold())
+            .with_class_weights(fit.model.class_weights());
         fit.history.iter().try_for_each(|curve| {
             let metric: Metric = curve.metric.parse()?;
             let value = if metric.needs_threshold() { predictions.score(metric) } else { curve.values[rounds - 1] };
@@ -152,17 +174,31 @@ pub fn size_of_fit(params: &Params, fit: &Fit) -> String {
     }
 }
 
-/// Fits under a progress bar, and passes on the warnings. With `folds`, the fit gives its held-out predictions.
-pub fn fit(
-    params: &Params,
-    data: &Dataset,
-    evaluation: Option<&Dataset>,
-    threshold: Option<f64>,
-    folds: Option<usize>,
-) -> Result<Fit> {
-    let bar = output::progress("Training", (!params.is_automatic() && folds.is_none()).then_some(params.n_estimators));
-    let mut trainer = folds.into_iter().fold(Trainer::new(params), Trainer::holding_out);
-    trainer = trainer.threshold(threshold).on_round(move |progress| {
+/// The rule that was given, or else the best F1 for two classes.
+pub fn threshold_rule(given: Option<ThresholdRule>, data: &Dataset) -> Result<ThresholdRule> {
+    let classes = data.schema().classes.len();
+    ensure!(
+        given.is_none() || classes == 2,
+        Parameter,
+        "--threshold needs two classes, and there are {classes}; see --positive"
+    );
+    Ok(given.unwrap_or(if classes == 2 { Goal::F1.into() } else { ThresholdRule::Fixed(None) }))
+}
+
+/// The name under which a model keeps the columns of its base margins.
+pub const BASE_MARGIN: &str = "base_margin";
+
+/// The numbers in a file's columns of base margins, if it has any.
+pub fn base_margins(path: &Path, columns: &[String], dialect: &Dialect, threads: Threads) -> Result<Option<Vec<f32>>> {
+    ensure!(columns.is_empty() || path != "-", Parameter, "--base-margin needs a file, and not standard input");
+    (!columns.is_empty()).then(|| table::read_numbers(path, columns, dialect, threads)).transpose()
+}
+
+/// Fits under a progress bar, and passes on the warnings.
+pub fn fit(trainer: Trainer, data: &Dataset) -> Result<Fit> {
+    let is_known = !trainer.params.is_automatic() && trainer.folds.is_none();
+    let bar = output::progress("Training", is_known.then_some(trainer.params.n_estimators));
+    let trainer = trainer.on_round(move |progress| {
         let latest = |curve: &Curve| format!("{} {:.4}  ", curve.metric, curve.values[curve.values.len() - 1]);
         bar.set_position(progress.rounds as u64);
         if !progress.history.is_empty() {
@@ -170,9 +206,6 @@ pub fn fit(
         }
         Ok(())
     });
-    if let Some(evaluation) = evaluation {
-        trainer = trainer.eval_set("the evaluation file", evaluation);
-    }
     trainer.fit(data).inspect(|fit| output::warn(&fit.warnings))
 }
 

@@ -1,7 +1,7 @@
 //! Numbers that put a feature's categories in order, so that a threshold on them is a set of categories.
 //!
-//! One is a category's smoothed rate of positives, and the other how common it is. A training row of a small category gets
-//! its rate from the other folds alone. With its own label in that, trees would learn such categories by heart.
+//! One is a category's smoothed rate of positives, and the other how common it is. A training row of a small category
+//! gets its rate from the other folds alone. With its own label in that, trees would learn such categories by heart.
 
 use super::sketch::MAX_SPLIT_CATEGORIES;
 use crate::random;

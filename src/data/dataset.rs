@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::entries::Entries;
 use super::{Bins, CudaArray, Cuts, Matrix, Schema, SparseBins, check_shape};
 use crate::error::ensure;
-use crate::loss::check_labels;
+use crate::loss::{check_classes, check_labels, check_weights, class_weights};
 use crate::memory::check_room;
 use crate::{Result, Threads};
 
@@ -65,6 +65,7 @@ pub struct Dataset<'a> {
     scaled: OnceLock<Option<Vec<f32>>>,
     groups: Option<Cow<'a, [u32]>>,
     times: Option<Cow<'a, [f64]>>,
+    base_margin: Option<Cow<'a, [f32]>>,
     schema: Schema,
     given_cuts: Option<Cuts>,
     binned: Mutex<Option<(usize, Binned)>>,
@@ -73,12 +74,21 @@ pub struct Dataset<'a> {
 impl<'a> Dataset<'a> {
     /// Features with one label each: 1 for the positive class, 0 for the negative, or a value between.
     pub fn new(features: impl Into<Features<'a>>, labels: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
+        Self::of_schema(features, labels, Schema::default())
+    }
+
+    /// The same with names and categories. Where the schema has more than two classes, a label is its class's number.
+    pub fn of_schema(
+        features: impl Into<Features<'a>>,
+        labels: impl Into<Cow<'a, [f32]>>,
+        schema: Schema,
+    ) -> Result<Self> {
         let (features, labels) = (features.into(), labels.into());
         let rows = features.rows();
         check_shape(rows, features.columns())?;
         ensure!(rows > 0, Data, "there are no rows");
         ensure!(rows == labels.len(), Data, "the lengths differ: there are {rows} rows but {} labels", labels.len());
-        check_labels(&labels, None)?;
+        check_schema(&schema, features.columns(), &labels)?;
         Ok(Self {
             features,
             labels,
@@ -86,7 +96,8 @@ impl<'a> Dataset<'a> {
             scaled: OnceLock::new(),
             groups: None,
             times: None,
-            schema: Schema::default(),
+            base_margin: None,
+            schema,
             given_cuts: None,
             binned: Mutex::default(),
         })
@@ -96,7 +107,7 @@ impl<'a> Dataset<'a> {
     /// average under 1, training scales them up to that.
     pub fn with_weights(self, weights: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
         let weights = weights.into();
-        check_labels(&self.labels, Some(&weights))?;
+        check_weights(self.labels.len(), Some(&weights))?;
         ensure!(
             weights.iter().any(|&weight| weight > 0.0),
             Data,
@@ -120,9 +131,20 @@ impl<'a> Dataset<'a> {
         Ok(Self { times: Some(times), ..self })
     }
 
+    /// Adds log-odds that the trees are added to: one for each row or, class after class, for each row and class. The
+    /// model then gives only what is added.
+    pub fn with_base_margin(self, margins: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
+        let (margins, wanted) = (margins.into(), self.labels.len() * self.schema.outputs());
+        ensure!(margins.len() == wanted, Data, "base_margin has {} values, where {wanted} are needed", margins.len());
+        ensure!(margins.iter().all(|margin| margin.abs() < 1e30), Data, "a base_margin is missing or is not finite");
+        Ok(Self { base_margin: Some(margins), ..self })
+    }
+
     /// Adds names and categories.
     pub fn with_schema(self, schema: Schema) -> Result<Self> {
-        schema.check(self.features.columns())?;
+        check_schema(&schema, self.features.columns(), &self.labels)?;
+        let fits = self.base_margin.is_none() || schema.outputs() == self.schema.outputs();
+        ensure!(fits, Data, "the base_margin is for another number of classes");
         Ok(Self { schema, binned: Mutex::default(), ..self })
     }
 
@@ -157,10 +179,39 @@ impl<'a> Dataset<'a> {
         self.times.as_deref()
     }
 
-    /// The rows that count and are nearer to the positive class, or to the negative.
-    pub(crate) fn rows_of_class(&self, is_positive: bool) -> impl Iterator<Item = usize> {
-        let counts = |row: usize| self.weights().is_none_or(|weights| weights[row] > 0.0);
-        (0..self.labels.len()).filter(move |&row| (self.labels[row] >= 0.5) == is_positive && counts(row))
+    /// The base margins, if any.
+    pub fn base_margin(&self) -> Option<&[f32]> {
+        self.base_margin.as_deref()
+    }
+
+    /// The number of a row's class, or of the one that its label is nearer to.
+    pub(crate) fn class_of(&self, row: usize) -> usize {
+        self.labels[row].round() as usize
+    }
+
+    /// How many rows that count each class has.
+    pub(crate) fn class_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.schema.classes.len()];
+        let counted = (0..self.labels.len()).filter(|&row| self.weights().is_none_or(|weights| weights[row] > 0.0));
+        counted.for_each(|row| counts[self.class_of(row)] += 1);
+        counts
+    }
+
+    /// Each class's total of the training weights. It is an error unless two are above zero.
+    pub(crate) fn class_totals(&self) -> Result<Vec<f64>> {
+        let (weights, mut totals) = (self.training_weights(), vec![0.0; self.schema.classes.len()]);
+        if self.schema.outputs() == 1 {
+            return class_weights(&self.labels, weights).map(Vec::from);
+        }
+        for (row, &label) in self.labels.iter().enumerate() {
+            totals[label as usize] += weights.map_or(1.0, |weights| f64::from(weights[row]));
+        }
+        ensure!(
+            totals.iter().filter(|&&total| total > 0.0).count() > 1,
+            Data,
+            "the rows that count hold only one class"
+        );
+        Ok(totals)
     }
 
     /// The weights that a fit uses. `min_child_weight` and `reg_lambda` count in rows, so against weights that add up to
@@ -193,7 +244,9 @@ impl<'a> Dataset<'a> {
         fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
             rows.iter().map(|&row| values[row as usize]).collect()
         }
-        let mut selected = Dataset::new(features, pick(&self.labels, rows))?.with_schema(self.schema.clone())?;
+        let mut selected = Dataset::of_schema(features, pick(&self.labels, rows), self.schema.clone())?;
+        let of_each_output = |all: &[f32]| all.chunks(self.labels.len()).flat_map(|own| pick(own, rows)).collect();
+        selected.base_margin = self.base_margin().map(of_each_output);
         selected.groups = self.groups().map(|groups| pick(groups, rows).into());
         selected.times = self.times().map(|times| pick(times, rows).into());
         self.weights().into_iter().try_fold(selected, |selected, weights| selected.with_weights(pick(weights, rows)))
@@ -208,8 +261,8 @@ impl<'a> Dataset<'a> {
             Features::Host(matrix) => Features::Host(matrix.borrowed()),
             Features::Cuda(array) => Features::Cuda(*array),
         };
-        let part = Dataset::new(features, self.labels())?.with_schema(self.schema.clone())?.with_weights(weights)?;
-        Ok(Dataset { given_cuts: self.given_cuts.clone(), ..part })
+        let part = Dataset::of_schema(features, self.labels(), self.schema.clone())?.with_weights(weights)?;
+        Ok(Dataset { given_cuts: self.given_cuts.clone(), base_margin: self.base_margin().map(Cow::from), ..part })
     }
 
     pub(crate) fn given_cuts(&self) -> Option<&Cuts> {
@@ -248,4 +301,9 @@ impl<'a> Dataset<'a> {
         *cache() = Some((max_bin, bins.clone()));
         Ok(bins)
     }
+}
+
+fn check_schema(schema: &Schema, features: usize, labels: &[f32]) -> Result<()> {
+    schema.check(features)?;
+    if schema.outputs() > 1 { check_classes(labels, None, schema.outputs()) } else { check_labels(labels, None) }
 }

@@ -6,8 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{ColumnKind, Ignored, LibsvmIndices, Reading};
-use crate::Result;
 use crate::error::ensure;
+use crate::loss::MAX_CLASSES;
+use crate::{Error, Result};
 
 /// A class or a category, as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,33 @@ impl fmt::Display for Label {
 }
 
 impl Label {
+    /// Whether text spells it, as a user would type it: `1.0` is 1, and `True` is true.
+    pub(crate) fn is_spelt(&self, text: &str) -> bool {
+        let (own, is_text) = (self.to_string(), matches!(self, Self::Text(_)));
+        let is_same_number = || text.parse::<f64>().is_ok_and(|number| own.parse() == Ok(number));
+        own == text || !is_text && (own.eq_ignore_ascii_case(text) || is_same_number())
+    }
+
+    /// Refuses more than two distinct labels of some `rows` that are plainly no classes.
+    pub fn check_classes(distinct: &[Self], rows: usize) -> Result<()> {
+        let count = distinct.len();
+        if let Some(number) = distinct.iter().find(|label| matches!(label, Self::Float(value) if value.fract() != 0.0))
+        {
+            return Err(Error::Data(format!("the label is a number such as {number}, not a class")));
+        }
+        ensure!(
+            count < 50 || 2 * count <= rows,
+            Data,
+            "the label is an identifier or a number, not a class: it has {count} values in {rows} rows"
+        );
+        ensure!(count <= MAX_CLASSES, Data, "the label has {count} classes, which is above the limit of 1,000");
+        let wholes = || distinct.iter().filter_map(|label| label.to_string().parse::<i64>().ok());
+        let range = wholes().max().zip(wholes().min()).map_or(0, |(most, least)| most.abs_diff(least));
+        let is_amount = count > 100 && !matches!(distinct[0], Self::Text(_)) && range > 2 * count as u64;
+        ensure!(!is_amount, Data, "the label is a number, not a class: it has {count} values over a range of {range}");
+        Ok(())
+    }
+
     /// Which of two classes is the positive one when the user names none, given the rows of each. Of 0 and 1, -1 and 1,
     /// or false and true it is 1 or true. Otherwise it is the rarer class, and in a tie the greater.
     pub fn positive_of(classes: [&Self; 2], rows: [usize; 2]) -> usize {
@@ -60,8 +88,8 @@ pub struct Schema {
     pub feature_names: Option<Vec<String>>,
     /// The categories of each categorical feature, by its position. A cell holds an index into the list, or NaN.
     pub categories: BTreeMap<usize, Vec<Label>>,
-    /// The negative class, then the positive.
-    pub classes: [Label; 2],
+    /// The negative class, then the positive; or more than two classes, in the order of their numbers.
+    pub classes: Vec<Label>,
     /// How each feature was read from a table. It is empty if they came as numbers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub readings: Vec<Reading>,
@@ -79,7 +107,7 @@ impl Default for Schema {
         Self {
             feature_names: None,
             categories: BTreeMap::new(),
-            classes: [Label::Integer(0), Label::Integer(1)],
+            classes: vec![Label::Integer(0), Label::Integer(1)],
             readings: Vec::new(),
             ignored: Vec::new(),
             libsvm_indices: None,
@@ -93,6 +121,11 @@ impl Schema {
         self.feature_names.as_ref().map_or_else(|| format!("f{feature}"), |names| names[feature].clone())
     }
 
+    /// The margins that a row has: 1 for two classes, and else one for each.
+    pub fn outputs(&self) -> usize {
+        if self.classes.len() > 2 { self.classes.len() } else { 1 }
+    }
+
     /// A feature's categories, if it is split by which of them a row has. Ordered ones are split as numbers are.
     pub(crate) fn unordered_categories(&self, feature: usize) -> Option<&[Label]> {
         let is_ordered =
@@ -101,6 +134,7 @@ impl Schema {
     }
 
     pub(crate) fn check(&self, features: usize) -> Result<()> {
+        crate::loss::check_classes(&[], None, self.classes.len())?;
         let names = self.feature_names.as_ref().map_or(features, Vec::len);
         ensure!(names == features, Data, "there are {names} feature names for {features} features");
         let readings = self.readings.len();

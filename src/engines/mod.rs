@@ -10,8 +10,8 @@ use crate::train::{RoundLoop, RunEngine, Setup};
 use crate::{Backend, Dataset, Device, Engine, Error, Features, Fit, Params, Result, Trainer};
 
 impl Trainer<'_> {
-    /// Runs the rounds of resolved parameters. Where [`Device::Auto`] takes a GPU and that fails, they start again on the
-    /// CPU, and a warning says why.
+    /// Runs the rounds of resolved parameters. Where [`Device::Auto`] takes a GPU and that fails, they start again on
+    /// the CPU, and a warning says why.
     pub(crate) fn fit_rounds(&mut self, params: &Params, data: &Dataset) -> Result<Fit> {
         let engine: RunEngine = match params.engine {
             Engine::Native => {

@@ -50,11 +50,14 @@ pub(super) fn run(setup: &Setup, backend: &Backend, rounds: RoundLoop) -> Result
     let job = Job {
         features,
         labels: data.labels(),
-        weights,
+        weights: setup.weights,
         loss: setup.loss,
-        base_margin: crate::loss::base_margin(setup.base_score),
+        outputs: setup.outputs(),
+        base_margin: crate::loss::base_margin(setup.start.base_score),
+        start: setup.start_margins[0].as_deref(),
         rules: params.split_rules(),
-        max_depth: params.max_depth,
+        max_depth: params.levels(),
+        leaf_limit: params.leaf_limit(),
         sampling: params.sampling(),
         histogram_bytes: HISTOGRAM_BYTES,
         threads: threads.for_work(work(features, 63)),
@@ -92,19 +95,20 @@ struct Native<'a> {
     constraints: Arc<Constraints>,
     /// The threads that a whole tree is grown inside.
     pool: Threads,
-    /// Trees that are grown, but whose rounds the loop has not reached.
+    /// Trees that are grown, but that the loop has not reached.
     ahead: VecDeque<(Tree, Option<Calibration>)>,
     trees: Vec<XgboostTree>,
     best: Option<usize>,
 }
 
 impl Native<'_> {
-    /// Grows the tree of this round and, while trees are small, those of the next ones: handing the work to the thread
+    /// Grows the tree with this number and, while trees are small, the next ones: handing the work to the thread
     /// pool and back takes as long as a small tree does.
     fn grow_ahead(&mut self, first: usize) -> Result<()> {
         let (Setup { params, data, .. }, mut done) = (self.setup, 0);
-        for round in first..params.n_estimators {
-            let seed = |stream: usize| random::seed(params.random_state, (2 * round + stream) as u32);
+        for number in first..params.n_estimators * self.job.outputs {
+            let (round, earlier) = (number / self.job.outputs, self.setup.start.rounds() * self.job.outputs);
+            let seed = |stream: usize| random::seed(params.random_state, (2 * (earlier + number) + stream) as u32);
             let (cuts, features) = (self.job.features.cuts(), data.features().columns());
             let mut limits = NodeLimits::new(seed(1), cuts, features, params.randomness());
             limits.constraints = self.constraints.clone();
@@ -123,24 +127,28 @@ impl Native<'_> {
 impl Booster for Native<'_> {
     fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>> {
         let Setup { params, data, eval_sets, .. } = self.setup;
-        let (cuts, features) = (self.job.features.cuts(), data.features().columns());
-        if self.ahead.is_empty() {
-            self.pool.enter(|| self.grow_ahead(round))?;
-        }
-        let (nodes, calibration) = self.ahead.pop_front().unwrap_or_default();
-        // With at most a million rounds, such leaves cannot add up to an infinite margin.
-        if !nodes.values().all(|value| value.abs() <= 1e30) {
-            return Err(diverged(round));
-        }
-        let mut tree = XgboostTree::from_grown(round, &nodes, cuts, features, &self.job.rules);
-        tree.send_missing_with_zero(&self.like_zero);
-        if !eval_sets.is_empty() {
-            let forest = Forest::new(std::slice::from_ref(&tree), None, features)?;
-            for (set, margins) in eval_sets.iter().zip(eval_margins) {
-                margins.add(&forest, set, self.backend, params.threads())?;
+        let (cuts, features, mut calibration) = (self.job.features.cuts(), data.features().columns(), None);
+        for output in 0..self.job.outputs {
+            let number = self.trees.len();
+            if self.ahead.is_empty() {
+                self.pool.enter(|| self.grow_ahead(number))?;
             }
+            let nodes;
+            (nodes, calibration) = self.ahead.pop_front().unwrap_or_default();
+            // With at most a million rounds, such leaves cannot add up to an infinite margin.
+            if !nodes.values().all(|value| value.abs() <= 1e30) {
+                return Err(diverged(round));
+            }
+            let mut tree = XgboostTree::from_grown(number, &nodes, cuts, features, &self.job.rules);
+            tree.send_missing_with_zero(&self.like_zero);
+            if !eval_sets.is_empty() {
+                let forest = Forest::new([&tree], features)?;
+                for (set, margins) in eval_sets.iter().zip(eval_margins.chunks_mut(self.job.outputs)) {
+                    margins[output].add(&forest, set, self.backend, params.threads())?;
+                }
+            }
+            self.trees.push(tree);
         }
-        self.trees.push(tree);
         Ok(calibration)
     }
 
@@ -151,6 +159,6 @@ impl Booster for Native<'_> {
 
     fn finish(mut self: Box<Self>) -> Result<Document> {
         self.trees.truncate(self.best.unwrap_or(usize::MAX));
-        Ok(Document::from_trees(self.trees, self.setup.data.features().columns()))
+        Ok(Document::from_trees(self.trees, self.setup.data.features().columns(), self.job.outputs))
     }
 }

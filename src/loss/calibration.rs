@@ -37,11 +37,15 @@ impl Calibration {
 
     /// Fits the slope to the exact inverse of the loss over the training margins, and sets the intercept so that their
     /// mean probability is `rate`, the weighted share of positives.
-    pub(crate) fn fit(loss: &Loss, MarginSummary(points): &MarginSummary, rate: f64) -> Self {
-        let line = Self::through_the_inverse(loss, points);
+    pub(crate) fn fit(loss: &Loss, margins: &MarginSummary, rate: f64) -> Self {
+        Self::through_the_inverse(loss, &margins.0).at_rate(loss, margins, rate)
+    }
+
+    /// The same with this line's slope.
+    pub(crate) fn at_rate(self, loss: &Loss, MarginSummary(points): &MarginSummary, rate: f64) -> Self {
         // The logistic loss is left alone, and so that a loss beside it gives a model beside it, the step fades out.
         let share = (10.0 * (loss.gamma.max(loss.gamma_negative) + loss.alpha.ln().abs())).min(1.0);
-        Self { intercept: line.intercept + share * line.step_to_rate(points, rate), ..line }
+        Self { intercept: self.intercept + share * self.step_to_rate(points, rate), ..self }
     }
 
     /// The line of least squares, with each point counted by how much an error there would move a probability.

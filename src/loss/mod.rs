@@ -9,9 +9,12 @@
 //! [`Loss`] holds the parameters and the plain f64 maths of one row. [`Backend`](crate::Backend) runs it over arrays.
 
 mod calibration;
+mod class_calibration;
 mod platt;
 mod reference;
 mod rows;
+mod softmax;
+pub(crate) mod softmax_vector;
 mod summary;
 pub(crate) mod vector;
 
@@ -20,8 +23,10 @@ pub(crate) use platt::Platt;
 pub use reference::{Derivatives, sigmoid};
 pub(crate) use rows::heaviest;
 pub use rows::{LossRows, MAX_WEIGHT};
-pub(crate) use rows::{check_labels, class_weights};
+pub(crate) use rows::{check_labels, check_weights, class_weights};
 use serde::{Deserialize, Serialize};
+pub(crate) use softmax::check_classes;
+pub use softmax::{ClassRows, MAX_CLASSES};
 pub(crate) use summary::MarginSummary;
 
 use crate::error::ensure;
@@ -136,6 +141,15 @@ impl Loss {
         let mut probabilities = vec![0.0; margins.len()];
         vector::probabilities(fearless_simd::Level::new(), self, margins, &mut probabilities, threads)?;
         Ok(probabilities)
+    }
+
+    /// The same for any number of classes: where there are more margins than `rows`, their softmax.
+    pub(crate) fn probabilities_of(&self, mut margins: Vec<f32>, rows: usize, threads: Threads) -> Result<Vec<f32>> {
+        if margins.len() == rows {
+            return self.probabilities(&margins, threads);
+        }
+        softmax_vector::softmax(&mut margins, rows, threads);
+        Ok(margins)
     }
 
     /// Inverts [`logit`](Self::logit), by bisection. With one gamma it is at least as far from 0 as the margin.

@@ -9,9 +9,11 @@ const BINS: usize = 512;
 type Point = [f64; 3];
 
 /// A calibration, and the log loss summed over the rows that it was fitted to.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Platt {
     pub calibration: Calibration,
+    /// What is added to each class's margins besides, if there are more than two.
+    pub shifts: Vec<f64>,
     pub loss: f64,
 }
 
@@ -59,12 +61,19 @@ impl Platt {
         best
     }
 
+    /// The calibrated margins.
+    pub fn apply(&self, margins: &[f32]) -> Vec<f32> {
+        let rows = margins.len() / self.shifts.len().max(1);
+        let shift = |at: usize| self.shifts.get(at / rows).map_or(0.0, |&shift| shift as f32);
+        margins.iter().enumerate().map(|(at, &margin)| self.calibration.apply(margin) + shift(at)).collect()
+    }
+
     fn at(points: &[Point], slope: f64, intercept: f64) -> Self {
         let loss = |&[margin, weight, share]: &Point| {
             let log_odds: f64 = slope * margin + intercept;
             weight * (log_odds.max(0.0) + (-log_odds.abs()).exp().ln_1p() - share * log_odds)
         };
-        Self { calibration: Calibration { slope, intercept }, loss: points.iter().map(loss).sum() }
+        Self { calibration: Calibration { slope, intercept }, shifts: Vec::new(), loss: points.iter().map(loss).sum() }
     }
 }
 

@@ -48,7 +48,8 @@ impl Loss {
 
     /// The logit of [`probability`](Self::probability): where the pulls of the two classes balance.
     pub(super) fn logit(&self, margin: f64) -> f64 {
-        // With one gamma the powers of the two pulls have the ratio exp(gamma * margin), and past 700 the rest is settled too.
+        // With one gamma the powers of the two pulls have the ratio exp(gamma * margin), and past 700 the rest is
+        // settled too.
         let x = margin.clamp(-700.0, 700.0);
         let rest = |gamma: f64, x: f64| sigmoid(-x) - gamma * sigmoid(x) * ln_sigmoid(x);
         let powers = self.gamma * x + (self.gamma_negative - self.gamma) * ln_sigmoid(x);

@@ -79,12 +79,16 @@ fn first_outside(values: &[f32], low: f32, high: f32) -> Option<usize> {
 }
 
 pub(crate) fn check_labels(labels: &[f32], weights: Option<&[f32]>) -> Result<()> {
-    LossRows::check_lengths(labels.len(), labels.len(), weights.map(<[f32]>::len))?;
     if let Some(row) = first_outside(labels, 0.0, 1.0) {
         let label = labels[row];
         ensure!(!label.is_nan(), Data, "the label of row {row} is missing (NaN)");
         return Err(Error::Data(format!("the label of row {row} is {label}; labels must be from 0 to 1")));
     }
+    check_weights(labels.len(), weights)
+}
+
+pub(crate) fn check_weights(rows: usize, weights: Option<&[f32]>) -> Result<()> {
+    LossRows::check_lengths(rows, rows, weights.map(<[f32]>::len))?;
     let weights = weights.unwrap_or_default();
     if let Some(row) = first_outside(weights, 0.0, MAX_WEIGHT) {
         let weight = weights[row];

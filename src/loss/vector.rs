@@ -93,8 +93,14 @@ impl Formula<2> for Derivatives {
 
     #[inline(always)]
     fn weigh<S: Simd>(output: S::f32s, weight: S::f32s) -> S::f32s {
-        S::f32s::from_bits((output.to_bits() + (1 << (SPARE_BITS - 1))) & (!0 << SPARE_BITS)) * weight
+        shorten::<S>(output) * weight
     }
+}
+
+/// Rounds off [`SPARE_BITS`].
+#[inline(always)]
+pub(super) fn shorten<S: Simd>(value: S::f32s) -> S::f32s {
+    S::f32s::from_bits((value.to_bits() + (1 << (SPARE_BITS - 1))) & (!0 << SPARE_BITS))
 }
 
 struct Value;
@@ -128,7 +134,7 @@ fn padded(values: &[f32]) -> [f32; 16] {
 }
 
 #[inline(always)]
-fn store<S: Simd>(vector: S::f32s, out: &mut [f32], at: usize) {
+pub(super) fn store<S: Simd>(vector: S::f32s, out: &mut [f32], at: usize) {
     match out.get_mut(at..at + S::f32s::LEN) {
         Some(whole) => vector.store_slice(whole),
         None => out[at..].iter_mut().zip(vector.to_array()).for_each(|(to, from)| *to = from),

@@ -11,6 +11,7 @@
 //! # Ok::<(), focalboost::Error>(())
 //! ```
 
+mod classes;
 mod confusion;
 mod curves;
 mod names;
@@ -40,10 +41,13 @@ use crate::{Error, Loss, LossRows, Result, Threads};
 const STRETCH: usize = 16_384;
 
 /// A model's output on some rows, with the truth about them. A label between 0 and 1 counts partly to each class.
+/// Thresholds and curves are for two classes, or for [one of more](Self::of_class).
 pub struct Predictions<'a> {
     margins: Option<(&'a [f32], Loss)>,
     labels: &'a [f32],
     weights: Option<&'a [f32]>,
+    outputs: usize,
+    class_weights: &'a [f64],
     threshold: Option<f64>,
     threads: Threads,
     probabilities: OnceLock<Cow<'a, [f32]>>,
@@ -53,14 +57,21 @@ pub struct Predictions<'a> {
 
 impl<'a> Predictions<'a> {
     fn new(labels: &'a [f32], weights: Option<&'a [f32]>, threads: Threads) -> Result<Self> {
-        ensure!(!labels.is_empty(), Data, "there are no rows to score");
         check_labels(labels, weights)?;
+        Self::unchecked(labels, weights, threads)
+    }
+
+    /// For labels and weights whose values are known to be valid.
+    fn unchecked(labels: &'a [f32], weights: Option<&'a [f32]>, threads: Threads) -> Result<Self> {
+        ensure!(!labels.is_empty(), Data, "there are no rows to score");
         let counts = weights.is_none_or(|weights| weights.iter().any(|&weight| weight > 0.0));
         ensure!(counts, Data, "all weights are zero; at least one must be non-zero");
         Ok(Self {
             margins: None,
             labels,
             weights,
+            outputs: 1,
+            class_weights: &[],
             threshold: None,
             threads: threads.for_work(2 * labels.len()),
             probabilities: OnceLock::new(),
@@ -91,10 +102,7 @@ impl<'a> Predictions<'a> {
     ) -> Result<Self> {
         let (given, rows) = (probabilities.len(), labels.len());
         ensure!(given == rows, Data, "the lengths differ: there are {given} probabilities but {rows} labels");
-        if let Some(row) = probabilities.iter().position(|probability| !(0.0..=1.0).contains(probability)) {
-            let value = probabilities[row];
-            return Err(Error::Data(format!("the probability of row {row} is {value}; it must be from 0 to 1")));
-        }
+        check_probabilities(probabilities, rows)?;
         Ok(Self::new(labels, weights, threads)?.with_known_probabilities(probabilities))
     }
 
@@ -108,11 +116,15 @@ impl<'a> Predictions<'a> {
         Self { probabilities: Cow::from(probabilities).into(), ..self }
     }
 
-    /// Each row's probability of the positive class.
+    /// Each row's probability of the positive class, or class after class, of each of more than two.
     pub fn probabilities(&self) -> &[f32] {
         self.probabilities.get_or_init(|| {
             let (margins, loss) = self.margins.expect("there are margins wherever no probabilities were given");
-            loss.probabilities(margins, self.threads).expect("the margins were checked").into()
+            let rows = self.labels.len();
+            if self.outputs > 1 && !(loss.is_logistic() && self.class_weights.is_empty()) {
+                return loss.softmax_rates(margins, rows, self.class_weights).into();
+            }
+            loss.probabilities_of(margins.to_vec(), rows, self.threads).expect("the margins were checked").into()
         })
     }
 
@@ -129,6 +141,7 @@ impl<'a> Predictions<'a> {
     /// The value of a metric. Average precision without a positive row and ROC AUC without both classes are NaN.
     pub fn score(&self, metric: Metric) -> f64 {
         match metric {
+            _ if self.outputs > 1 => self.score_classes(metric),
             Metric::AveragePrecision => self.ranking().average_precision(),
             Metric::RocAuc => self.ranking().roc_auc(),
             Metric::LogLoss => self.mean(log_loss),
@@ -138,7 +151,7 @@ impl<'a> Predictions<'a> {
         }
     }
 
-    /// The weight of the right and the wrong predictions.
+    /// The weight of the right and the wrong predictions of two classes.
     pub fn confusion(&self) -> Confusion {
         *self.confusion.get_or_init(|| {
             let probabilities = self.probabilities();
@@ -207,6 +220,14 @@ impl<'a> Predictions<'a> {
         });
         sum / total
     }
+}
+
+fn check_probabilities(probabilities: &[f32], rows: usize) -> Result<()> {
+    let Some(at) = probabilities.iter().position(|probability| !(0.0..=1.0).contains(probability)) else {
+        return Ok(());
+    };
+    let (row, value) = (at % rows, probabilities[at]);
+    Err(Error::Data(format!("the probability of row {row} is {value}; it must be from 0 to 1")))
 }
 
 /// The probability is kept one f32 epsilon from 0 and 1, as scikit-learn keeps an f32 probability.

@@ -28,6 +28,12 @@ pub struct Attributes {
     /// What has been folded into the leaves and the base score.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
+    /// What has been added to each output's first tree besides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shifts: Vec<f64>,
+    /// With more than two classes, the weight of each, if they had weights.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub class_weights: Vec<f64>,
     /// The parameters of the fit, by name.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub params: Map<String, Value>,

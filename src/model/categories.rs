@@ -50,7 +50,8 @@ pub fn container(schema: &Schema, features: usize) -> Option<Value> {
         sorted.extend(order);
         segments.push(sorted.len());
     }
-    // XGBoost 3.5 prefers `utf8_bytes`, but then takes `sorted_idx` to order unsigned bytes. Every version reads `values`.
+    // XGBoost 3.5 prefers `utf8_bytes`, but then takes `sorted_idx` to order unsigned bytes. Every version reads
+    // `values`.
     if !has_one_order {
         columns.iter_mut().filter_map(Value::as_object_mut).for_each(|column| drop(column.remove("utf8_bytes")));
     }

@@ -68,6 +68,16 @@ impl GradientBooster {
         self.contents()?.trees.as_deref()
     }
 
+    /// The output that each tree adds to. It is out of range where the file gives no number.
+    pub fn tree_outputs(&self) -> Vec<usize> {
+        let listed = self.contents().and_then(|contents| contents.rest.get("tree_info")?.as_array());
+        listed
+            .into_iter()
+            .flatten()
+            .map(|output| output.as_u64().map_or(usize::MAX, |output| output as usize))
+            .collect()
+    }
+
     /// The factor on each tree of a model trained with dropout.
     pub fn tree_weights(&self) -> Option<&[f32]> {
         self.weight_drop.as_deref().or(self.contents()?.weight_drop.as_deref())
@@ -106,22 +116,27 @@ impl Document {
         ubjson::to_vec(&json!(rest), &trees.unwrap_or_default())
     }
 
-    pub fn from_trees(trees: Vec<XgboostTree>, features: usize) -> Self {
-        let count = trees.len();
+    /// The outputs take turns among the trees.
+    pub fn from_trees(mut trees: Vec<XgboostTree>, features: usize, outputs: usize) -> Self {
+        let (count, classes) = (trees.len(), if outputs > 1 { outputs } else { 0 });
+        trees.iter_mut().enumerate().for_each(|(id, tree)| tree.id = id);
         let rest = Map::from_iter([
             ("gbtree_model_param".into(), json!({"num_parallel_tree": "1", "num_trees": count.to_string()})),
-            ("iteration_indptr".into(), Value::from_iter(0..=count)),
-            ("tree_info".into(), vec![0; count].into()),
+            ("iteration_indptr".into(), Value::from_iter((0..=count).step_by(outputs))),
+            ("tree_info".into(), (0..count).map(|id| id % outputs).collect()),
         ]);
         let model = Some(Contents { trees: Some(trees.into()), rest, ..Contents::default() });
-        let shape = [("boost_from_average", 0), ("num_class", 0), ("num_feature", features), ("num_target", 1)];
+        let shape = [("boost_from_average", 0), ("num_class", classes), ("num_feature", features), ("num_target", 1)];
         let learner = Learner {
             attributes: BTreeMap::new(),
             feature_names: Vec::new(),
             feature_types: Vec::new(),
             gradient_booster: GradientBooster { model, name: "gbtree".into(), ..GradientBooster::default() },
             learner_model_param: shape.map(|(name, value)| (name.into(), value.to_string())).into(),
-            objective: json!({"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}),
+            objective: match classes {
+                0 => json!({"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}),
+                _ => json!({"name": "multi:softprob", "softmax_multiclass_param": {"num_class": classes.to_string()}}),
+            },
         };
         Self { learner, version: [3, 2, 0] }
     }
@@ -144,6 +159,16 @@ impl Document {
         self.learner.learner_model_param.insert("base_score".into(), format!("{base_score:E}"));
     }
 
+    /// Multiplies the trees by `slope`, and adds a shift to the first tree of each output. The base score stays.
+    pub fn rescale(&mut self, slope: f64, shifts: &[f64]) {
+        let (booster, mut shifts) = (&mut self.learner.gradient_booster, shifts.to_vec());
+        let (outputs, weights) = (booster.tree_outputs(), booster.tree_weights().unwrap_or_default().to_vec());
+        for (at, (tree, output)) in booster.trees_mut().iter_mut().zip(outputs).enumerate() {
+            let shift = shifts.get_mut(output).map_or(0.0, std::mem::take);
+            tree.transform(slope, shift / weights.get(at).map_or(1.0, |&weight| f64::from(weight)));
+        }
+    }
+
     /// Gives the trees XGBoost's category container, if there is one.
     pub fn set_categories(&mut self, container: Option<Value>) {
         if let (Some(container), Some(Contents { trees: Some(_), rest, .. })) =
@@ -154,22 +179,40 @@ impl Document {
     }
 
     /// Holds the counts that the file declares against what it has. XGBoost reserves memory by them unchecked.
-    pub fn check_counts(&self, features: usize) -> Result<()> {
+    pub fn check_counts(&self, features: usize, outputs: usize) -> Result<()> {
         let Some(Contents { trees: Some(trees), rest, .. }) = self.learner.gradient_booster.contents() else {
             return Ok(());
         };
         let part = |name| rest.get(name).unwrap_or(&Value::Null);
         let declared = |name| part("gbtree_model_param")[name].as_str().and_then(|text| text.parse::<usize>().ok());
-        let (groups, rounds) = (part("tree_info").as_array(), part("iteration_indptr").as_array());
+        let (groups, rounds) = (self.learner.gradient_booster.tree_outputs(), part("iteration_indptr").as_array());
         let is_whole = declared("num_trees") == Some(trees.len())
             && declared("num_parallel_tree").is_some_and(|count| count <= trees.len().max(1))
-            && groups.is_some_and(|groups| groups.len() == trees.len() && groups.iter().all(|group| group == 0))
+            && groups.len() == trees.len()
+            && groups.iter().all(|&group| group < outputs)
             && rounds.into_iter().flatten().all(|end| end.as_u64().is_some_and(|end| end <= trees.len() as u64));
         ensure!(is_whole, DamagedModel, "it declares other trees than the {} that it has", trees.len());
         let wrong = (0..).zip(trees.iter()).find(|(id, tree)| !tree.declares_its_size(*id, features));
         wrong.map_or(Ok(()), |(id, _)| {
             Err(Error::DamagedModel(format!("tree {id} declares a count or an index out of range")))
         })
+    }
+
+    /// The margin before the first tree, once it is clear that the objective suits this many outputs.
+    pub fn base_margin(&self, outputs: usize) -> Result<f32> {
+        let objective = if outputs > 1 { "multi:softprob" } else { "binary:logistic" };
+        let suits = self.learner.objective["name"] == objective && self.number::<usize>("num_class")?.max(1) == outputs;
+        let kind = if outputs > 1 { format!("classifier of {outputs} classes") } else { "binary classifier".into() };
+        ensure!(suits && self.number::<u32>("num_target")? == 1, DamagedModel, "it is not a {kind}");
+        if outputs > 1 {
+            let scores =
+                self.learner.learner_model_param.get("base_score").map_or("", |text| text.trim_matches(['[', ']']));
+            ensure!(scores.split(',').all(|score| score.parse() == Ok(0.0)), DamagedModel, "base_score is not 0");
+            return Ok(0.0);
+        }
+        let score: f32 = self.number("base_score")?;
+        ensure!(score > 0.0 && score < 1.0, DamagedModel, "base_score is {score}, not a probability");
+        Ok(base_margin(clamp_base_score(score.into())))
     }
 
     /// One of the numbers that XGBoost writes as text, in brackets or not.

@@ -3,9 +3,9 @@
 use fearless_simd::{Level, dispatch};
 
 use super::shap::{LANES, Lanes, ShapTree, Workspace, quadrature};
-use super::{Forest, Model, Node, Predictor, check_columns};
+use super::{Forest, Model, Node, Predictor, XgboostTree, check_columns};
 use crate::error::ensure;
-use crate::{Error, Matrix, Result, Threads};
+use crate::{Matrix, Result, Threads};
 
 /// The deepest tree that contributions are computed for. Its workspace grows with the square of this.
 const MAX_DEPTH: usize = 256;
@@ -18,12 +18,12 @@ const BATCH_NANOSECONDS: usize = 100_000_000;
 pub(crate) type Workers<'a> = (Threads, &'a dyn Fn() -> Result<()>);
 
 impl Model {
-    /// Fills a row of `out` for each of the matrix: each feature's SHAP value, and then the bias.
+    /// Fills a row of `out` for each output and row: each feature's SHAP value, and then the bias.
     pub(crate) fn write_contributions(&self, matrix: &Matrix, out: &mut [f32], workers: Workers) -> Result<()> {
         check_columns(matrix.columns(), self.features)?;
         let width = self.features + 1;
-        let forest = match &self.predictor {
-            Predictor::Trees(forest) => forest,
+        let forests = match &self.predictor {
+            Predictor::Trees(forests) => forests,
             Predictor::Linear(linear) => {
                 return out.chunks_mut(width).enumerate().try_for_each(|(row, out)| {
                     matrix.read_row(row, &mut out[..self.features]);
@@ -31,11 +31,27 @@ impl Model {
                 });
             }
         };
+        let outputs = self.document.learner.gradient_booster.tree_outputs();
+        for ((output, forest), out) in forests.iter().enumerate().zip(out.chunks_mut((matrix.rows() * width).max(1))) {
+            let trees = self.trees().iter().zip(&outputs).filter(|(_, own)| **own == output).map(|(tree, _)| tree);
+            self.write_contributions_of(forest, trees.collect(), matrix, out, workers)?;
+        }
+        Ok(())
+    }
+
+    fn write_contributions_of(
+        &self,
+        forest: &Forest,
+        trees: Vec<&XgboostTree>,
+        matrix: &Matrix,
+        out: &mut [f32],
+        workers: Workers,
+    ) -> Result<()> {
+        let width = self.features + 1;
         let depth = forest.trees().map(|tree| forest.depth(tree)).max().unwrap_or(0);
         ensure!(depth <= MAX_DEPTH, Data, "contributions need trees of at most {MAX_DEPTH} levels, not {depth}");
         let (forest, used) = on_used_features(forest);
-        let trees =
-            workers.0.map(forest.roots().iter().zip(self.trees()), |(&root, tree)| ShapTree::new(&forest, root, tree));
+        let trees = workers.0.map(forest.roots().iter().zip(trees), |(&root, tree)| ShapTree::new(&forest, root, tree));
         let bias = (f64::from(self.base_margin) + trees.iter().map(|tree| tree.mean).sum::<f64>()) as f32;
         let rules: Vec<_> = (0..=trees.iter().map(ShapTree::points).max().unwrap_or(0)).map(quadrature).collect();
         let cost = trees.iter().map(|tree| tree.edges() * tree.points()).sum::<usize>() / 4 + width;
@@ -67,7 +83,9 @@ impl Model {
     pub(crate) fn write_leaves(&self, matrix: &Matrix, out: &mut [u32], workers: Workers) -> Result<()> {
         const TREES: usize = 8;
         check_columns(matrix.columns(), self.features)?;
-        let forest = self.forest().ok_or_else(|| Error::Data("a gblinear model has no leaves".into()))?;
+        ensure!(!self.forests().is_empty(), Data, "a gblinear model has no leaves");
+        let of_all_outputs = (self.outputs() > 1).then(|| Forest::new(self.trees(), self.features)).transpose()?;
+        let forest = of_all_outputs.as_ref().unwrap_or(&self.forests()[0]);
         let (nodes, mut numbers) = (forest.nodes(), vec![0; forest.nodes().len()]);
         for (range, tree) in forest.trees().zip(self.trees()) {
             for at in range.filter(|&at| !nodes[at].is(Node::LEAF)) {

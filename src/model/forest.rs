@@ -62,20 +62,20 @@ pub struct Forest {
 }
 
 impl Forest {
-    /// Checks and lays out trees over this many features, each scaled by its weight if there are weights.
-    pub(crate) fn new(trees: &[XgboostTree], weights: Option<&[f32]>, features: usize) -> Result<Self> {
-        ensure!(
-            weights.is_none_or(|weights| weights.len() == trees.len()),
-            DamagedModel,
-            "the trees and their weights differ in number"
-        );
+    /// Checks and lays out trees over this many features.
+    pub(crate) fn new<'a>(trees: impl IntoIterator<Item = &'a XgboostTree>, features: usize) -> Result<Self> {
+        Self::weighted(trees.into_iter().map(|tree| (tree, 1.0)).collect(), features)
+    }
+
+    /// The same with each tree scaled by a weight.
+    pub(super) fn weighted(trees: Vec<(&XgboostTree, f32)>, features: usize) -> Result<Self> {
         ensure!(features > 0, DamagedModel, "it has no features");
-        let nodes = Vec::with_capacity(trees.iter().map(|tree| tree.left_children.len()).sum());
+        let nodes = Vec::with_capacity(trees.iter().map(|(tree, _)| tree.left_children.len()).sum());
         let mut forest = Self { nodes, features, ..Self::default() };
         let mut reach = 0.0;
-        for (index, tree) in trees.iter().enumerate() {
+        for (index, (tree, weight)) in trees.into_iter().enumerate() {
             let damaged = |problem| Error::DamagedModel(format!("tree {index} has {problem}"));
-            reach += forest.push(tree, weights.map_or(1.0, |weights| weights[index])).map_err(damaged)?;
+            reach += forest.push(tree, weight).map_err(damaged)?;
         }
         ensure!(reach < f32::MAX, DamagedModel, "its leaves add up to more than a margin can hold");
         Ok(forest)

@@ -2,10 +2,13 @@
 
 mod attributes;
 mod binned;
+mod calibrated;
 mod categories;
+mod continued;
 mod document;
 mod explain;
 mod forest;
+mod importance;
 mod linear;
 mod set_splits;
 mod shap;
@@ -22,7 +25,7 @@ use attributes::{Attributes, FORMAT_VERSION};
 pub(crate) use document::Document;
 pub use forest::Forest;
 pub(crate) use forest::Node;
-use serde::{Deserialize, Serialize};
+pub use importance::Importance;
 use serde_json::{Map, Value};
 pub(crate) use set_splits::SetSplit;
 pub use xgboost_tree::XgboostTree;
@@ -37,25 +40,9 @@ pub const MAX_MODEL_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, Debug)]
 enum Predictor {
-    Trees(Arc<Forest>),
+    /// A forest for each output.
+    Trees(Arc<[Forest]>),
     Linear(linear::Linear),
-}
-
-/// How the importance of a feature is measured, with XGBoost's meanings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Importance {
-    /// The mean gain of its splits.
-    Gain,
-    /// The total gain of its splits.
-    #[default]
-    TotalGain,
-    /// The number of its splits.
-    Weight,
-    /// The mean sum of hessians at its splits.
-    Cover,
-    /// The total sum of hessians at its splits.
-    TotalCover,
 }
 
 /// A trained classifier. Saved, it is an ordinary XGBoost model.
@@ -80,7 +67,11 @@ impl Model {
         schema: Schema,
     ) -> Result<Self> {
         let features: usize = document.number("num_feature")?;
-        document.calibrate(base_score, calibration.unwrap_or(Calibration::IDENTITY));
+        // The trees of more than two classes hold their own start, since only XGBoost 3.1 and later take one for each.
+        document.calibrate(
+            if schema.outputs() > 1 { 0.0 } else { base_score },
+            calibration.unwrap_or(Calibration::IDENTITY),
+        );
         document.set_categories(categories::container(&schema, features));
         let learner = &mut document.learner;
         learner.gradient_booster.nest_dropout();
@@ -103,41 +94,43 @@ impl Model {
                 threshold: None,
                 file_layout: None,
                 calibration,
+                shifts: Vec::new(),
+                class_weights: Vec::new(),
                 params: Map::new(),
             },
         )
     }
 
-    /// The model whose margins are `calibration` of this one's.
-    pub(crate) fn recalibrated(self, calibration: Calibration) -> Result<Self> {
-        let Self { mut document, mut attributes, threads, .. } = self;
-        document.calibrate(document.number("base_score")?, calibration);
-        attributes.calibration = Some(attributes.calibration.unwrap_or(Calibration::IDENTITY).then(calibration));
-        Ok(Self { threads, ..Self::new(document, attributes)? })
-    }
-
     fn new(document: Document, attributes: Attributes) -> Result<Self> {
         let damaged = |error: Error| Error::DamagedModel(error.to_string());
-        let (features, base_score): (usize, f32) = (document.number("num_feature")?, document.number("base_score")?);
+        let (features, outputs): (usize, _) = (document.number("num_feature")?, attributes.schema.outputs());
         crate::data::check_shape(0, features).map_err(damaged)?;
         attributes.schema.check(features).map_err(damaged)?;
-        ensure!(base_score > 0.0 && base_score < 1.0, DamagedModel, "base_score is {base_score}, not a probability");
-        let is_binary =
-            document.learner.objective["name"] == "binary:logistic" && document.number::<u32>("num_class")? <= 1;
-        ensure!(is_binary && document.number::<u32>("num_target")? == 1, DamagedModel, "it is not a binary classifier");
+        let base_margin = document.base_margin(outputs)?;
         let booster = &document.learner.gradient_booster;
         let predictor = match (booster.trees(), booster.linear_weights()) {
-            (Some(trees), _) => Predictor::Trees(Forest::new(trees, booster.tree_weights(), features)?.into()),
-            (_, Some(weights)) => Predictor::Linear(linear::Linear::new(weights, features)?),
+            (Some(trees), _) => {
+                let (weights, mut by_output) = (booster.tree_weights(), vec![Vec::new(); outputs]);
+                let are_alike = weights.is_none_or(|weights| weights.len() == trees.len());
+                ensure!(are_alike, DamagedModel, "the trees and their weights differ in number");
+                for (at, (tree, output)) in trees.iter().zip(booster.tree_outputs()).enumerate() {
+                    by_output[output.min(outputs - 1)].push((tree, weights.map_or(1.0, |weights| weights[at])));
+                }
+                let forests = by_output.into_iter().map(|trees| Forest::weighted(trees, features));
+                Predictor::Trees(forests.collect::<Result<_>>()?)
+            }
+            (_, Some(weights)) if outputs == 1 => Predictor::Linear(linear::Linear::new(weights, features)?),
             _ => return Err(Error::DamagedModel("it has neither trees nor weights".into())),
         };
-        document.check_counts(features)?;
+        document.check_counts(features, outputs)?;
+        let fits =
+            [&attributes.shifts, &attributes.class_weights].iter().all(|each| [0, outputs].contains(&each.len()));
+        ensure!(fits, DamagedModel, "its calibration or its class weights are for another number of classes");
         let loss = Loss::new(attributes.focal_gamma, attributes.imbalance_alpha)
             .and_then(|loss| loss.with_focal_gamma_negative(attributes.focal_gamma_negative))
             .map_err(damaged)?;
         let is_rising = attributes.calibration.is_none_or(|calibration| calibration.slope > 0.0);
         ensure!(is_rising, DamagedModel, "the slope of its calibration is not positive");
-        let base_margin = crate::loss::base_margin(crate::loss::clamp_base_score(base_score.into()));
         let threshold = attributes.threshold;
         let mut model = Self { document, attributes, loss, base_margin, features, predictor, threads: Threads::all() };
         model.set_threshold(threshold).map_err(damaged)?;
@@ -183,8 +176,8 @@ impl Model {
         crate::files::write_atomically(path.as_ref(), &json)
     }
 
-    /// The loss whose [`probability`](Loss::probability) reads its margins. That is the logistic loss, except in a file of
-    /// format 1, where it is the training loss.
+    /// The loss whose [`probability`](Loss::probability) reads its margins. That is the logistic loss, except in a file
+    /// of format 1, where it is the training loss.
     pub fn loss(&self) -> Loss {
         if self.attributes.format_version == 1 { self.loss } else { Loss::LOGISTIC }
     }
@@ -225,11 +218,41 @@ impl Model {
         self.document.learner.gradient_booster.trees().unwrap_or_default()
     }
 
-    /// Its trees laid out for prediction, unless it is linear.
-    pub fn forest(&self) -> Option<&Forest> {
+    /// The margins that it gives a row: 1 for two classes, and else one for each. A table of them holds all the rows of
+    /// one output after another.
+    pub fn outputs(&self) -> usize {
+        self.schema().outputs()
+    }
+
+    /// Each output's trees, laid out for prediction; none if it is linear.
+    pub fn forests(&self) -> &[Forest] {
         match &self.predictor {
-            Predictor::Trees(forest) => Some(forest),
-            Predictor::Linear(_) => None,
+            Predictor::Trees(forests) => forests,
+            Predictor::Linear(_) => &[],
+        }
+    }
+
+    /// The one forest of a model of two classes, unless it is linear.
+    pub fn forest(&self) -> Option<&Forest> {
+        self.forests().first().filter(|_| self.outputs() == 1)
+    }
+
+    /// With more than two classes, the weights that they were trained with, if any. A row is predicted to be of the
+    /// class whose probability times its weight is greatest.
+    pub fn class_weights(&self) -> &[f64] {
+        &self.attributes.class_weights
+    }
+
+    pub(crate) fn set_class_weights(&mut self, weights: Vec<f64>) {
+        self.attributes.class_weights = weights;
+        self.attributes.write(&mut self.document);
+    }
+
+    /// The number of each row's predicted class, from its probabilities.
+    pub fn classes_of(&self, probabilities: &[f32]) -> Vec<u32> {
+        match self.outputs() {
+            1 => probabilities.iter().map(|&probability| self.is_positive(probability).into()).collect(),
+            outputs => likeliest(probabilities, outputs, self.class_weights()),
         }
     }
 
@@ -251,6 +274,7 @@ impl Model {
     /// Stores a threshold, or goes back to [the default](Self::default_threshold).
     pub fn set_threshold(&mut self, threshold: Option<f64>) -> Result<()> {
         if let Some(threshold) = threshold {
+            ensure!(self.outputs() == 1, Parameter, "a threshold needs two classes, and there are {}", self.outputs());
             ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
         }
         self.attributes.threshold = threshold.or(self.default_threshold());
@@ -283,7 +307,7 @@ impl Model {
         self.threads
     }
 
-    /// Adds the output of the trees or weights to the margins, of which there is one for each row.
+    /// Adds the output of the trees or weights to the margins.
     pub(crate) fn add_margins(
         &self,
         matrix: &Matrix,
@@ -292,45 +316,30 @@ impl Model {
         go_on: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         match &self.predictor {
-            Predictor::Trees(forest) => forest.add_margins(matrix, margins, threads, go_on),
+            Predictor::Trees(forests) => {
+                let rows = matrix.rows();
+                let mut each = forests.iter().enumerate();
+                each.try_for_each(|(at, forest)| {
+                    forest.add_margins(matrix, &mut margins[at * rows..][..rows], threads, go_on)
+                })
+            }
             Predictor::Linear(linear) => linear.add_margins(matrix, margins, threads),
         }
     }
 
-    /// One row's margin, with no allocation and no threads.
+    /// One row's margin in a model of two classes, with no allocation and no threads.
     pub fn margin_of_row(&self, row: &[f32]) -> Result<f32> {
         check_columns(row.len(), self.features)?;
+        ensure!(self.outputs() == 1, Data, "a row has {} margins, not one", self.outputs());
         match &self.predictor {
-            Predictor::Trees(forest) => Ok(forest.add_row(row, self.base_margin)),
+            Predictor::Trees(forests) => Ok(forests[0].add_row(row, self.base_margin)),
             Predictor::Linear(linear) => linear.add_row(row, self.base_margin),
         }
     }
 
-    /// Each feature's share of the importance; all zero if none is used. A linear model gives its weights' sizes.
-    pub fn importances(&self, kind: Importance) -> Vec<f64> {
-        let (mut totals, mut counts) = (vec![0.0; self.features], vec![0.0_f64; self.features]);
-        for tree in self.trees() {
-            for at in tree.branches() {
-                counts[tree.split_indices[at] as usize] += 1.0;
-                totals[tree.split_indices[at] as usize] += f64::from(match kind {
-                    Importance::Gain | Importance::TotalGain => tree.loss_changes[at],
-                    Importance::Cover | Importance::TotalCover => tree.sum_hessian[at],
-                    Importance::Weight => 1.0,
-                });
-            }
-        }
-        if matches!(kind, Importance::Gain | Importance::Cover) {
-            totals.iter_mut().zip(counts).for_each(|(total, count)| *total /= count.max(1.0));
-        }
-        let weights = self.document.learner.gradient_booster.linear_weights().unwrap_or_default();
-        totals.iter_mut().zip(weights).for_each(|(total, weight)| *total = weight.abs().into());
-        let sum = totals.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        totals.iter().map(|total| total / sum).collect()
-    }
-
     /// Whether it has trees and none of them splits.
     pub(crate) fn is_constant(&self) -> bool {
-        self.forest().is_some_and(|forest| forest.nodes().len() == forest.roots().len())
+        !self.forests().is_empty() && self.forests().iter().all(|forest| forest.nodes().len() == forest.roots().len())
     }
 }
 
@@ -348,4 +357,14 @@ pub(crate) fn default_threshold(loss: Loss, is_calibrated: bool) -> Option<f64> 
 /// Whether a probability is predicted positive: from the threshold on, or without one, above one half.
 pub fn is_positive(probability: f32, threshold: Option<f64>) -> bool {
     threshold.map_or(probability > 0.5, |threshold| f64::from(probability) >= threshold)
+}
+
+/// For each row, the first class whose probability times its weight, if there are weights, is greatest.
+pub(crate) fn likeliest(probabilities: &[f32], classes: usize, weights: &[f64]) -> Vec<u32> {
+    let rows = probabilities.len() / classes;
+    let score =
+        |row: usize, class: usize| f64::from(probabilities[class * rows + row]) * weights.get(class).unwrap_or(&1.0);
+    let best =
+        |row| (1..classes).fold(0, |best, class| if score(row, class) > score(row, best) { class } else { best });
+    (0..rows).map(|row| best(row) as u32).collect()
 }

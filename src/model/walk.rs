@@ -27,7 +27,8 @@ pub(super) struct Walk {
     depths: Vec<u32>,
     pub levels: usize,
     has_categories: bool,
-    /// The sets of categories as bits, and for each node the words of its own. A set of few, far-apart categories has none.
+    /// The sets of categories as bits, and for each node the words of its own. A set of few, far-apart categories has
+    /// none.
     bits: Vec<u64>,
     words: Vec<Range<u32>>,
 }

@@ -58,16 +58,9 @@ impl XgboostTree {
             }),
             ..Self::default()
         };
-        let mut totals = vec![[0.0; 2]; count];
-        for (at, node) in nodes.iter().enumerate().rev() {
-            totals[at] = match *node {
-                Node::Leaf { sums, .. } => sums,
-                Node::Branch { left, .. } => {
-                    [0, 1].map(|part| totals[left as usize][part] + totals[left as usize + 1][part])
-                }
-            };
-            tree.base_weights[at] = finite(rules.weight(totals[at], UNBOUNDED));
-            tree.sum_hessian[at] = finite(totals[at][1]);
+        for (at, totals) in nodes.totals().into_iter().enumerate() {
+            (tree.base_weights[at], tree.sum_hessian[at]) =
+                (finite(rules.weight(totals, UNBOUNDED)), finite(totals[1]));
         }
         for (at, node) in nodes.iter().enumerate() {
             let (split, left) = match *node {

@@ -69,7 +69,7 @@ impl Findings<'_> {
     }
 
     pub(super) fn confusion_matrix(&self) -> Markup {
-        let ([no, yes], confusion) = (&self.data.schema().classes, &self.confusion);
+        let ([no, yes], confusion) = ([0, 1].map(|class| &self.data.schema().classes[class]), &self.confusion);
         let row = |class: &crate::Label, counts: [f64; 2], names: [&str; 2], right: usize| {
             html! {
                 tr {

@@ -3,8 +3,11 @@
 //! All markup comes from `maud`, which escapes every value, so names and labels stay text.
 
 mod chart;
+mod classes;
 mod figures;
 mod page;
+
+pub use classes::{ClassFindings, PER_CLASS};
 
 use crate::metrics::{Confusion, Goal, Metric};
 use crate::validation::{Difference, OutOfFold, Plan, ThresholdRule};
@@ -46,6 +49,8 @@ pub struct Findings<'a> {
     pub threshold: f64,
     pub confusion: Confusion,
     pub scores: Vec<(Metric, f64)>,
+    /// Empty for two classes.
+    pub classes: Vec<ClassFindings<'a>>,
     /// Logistic loss first; none without a comparison.
     pub rivals: Vec<Rival<'a>>,
 }
@@ -54,6 +59,11 @@ impl Findings<'_> {
     /// Where the numbers come from, in a sentence or two.
     pub fn method(&self) -> String {
         let pooled = format!("Scores pool the {} held-out rows of {}.", self.result.rows().len(), self.plan);
+        if !self.classes.is_empty() {
+            return format!(
+                "{pooled}\nAverage precision, ROC AUC, precision, recall and F1 are means over the classes."
+            );
+        }
         let ThresholdRule::Chosen(goal) = self.rule else { return pooled };
         let aim = match goal {
             Goal::F1 => "the best F1".into(),

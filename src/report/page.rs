@@ -32,8 +32,8 @@ fn card(heading: &str, caption: &str, figure: Markup) -> Markup {
 impl Findings<'_> {
     pub fn to_html(&self) -> Result<String> {
         let (predictions, labels) = (self.result.predictions()?, self.data.labels());
-        let (points, positives) =
-            (predictions.operating_points(), labels.iter().filter(|&&label| label >= 0.5).count());
+        let (is_binary, positives) = (self.classes.is_empty(), labels.iter().filter(|&&label| label >= 0.5).count());
+        let points = if is_binary { predictions.operating_points() } else { Vec::new() };
         let usual = Params::default().as_given();
         let mut settings = self.params.as_given();
         settings.retain(|name, value| {
@@ -52,23 +52,33 @@ impl Findings<'_> {
                 body {
                     h1 { (self.title) }
                     p {
-                        (labels.len()) " rows, " (self.data.features().columns()) " features, " (positives) " of the positive class “"
-                        (self.data.schema().classes[1]) "” (" (format!("{:.2}%", 100.0 * positives as f64 / labels.len() as f64)) "). "
+                        (labels.len()) " rows, " (self.data.features().columns()) " features, "
+                        @if is_binary {
+                            (positives) " of the positive class “" (self.data.schema().classes[1]) "” ("
+                            (format!("{:.2}%", 100.0 * positives as f64 / labels.len() as f64)) "). "
+                        } @else { (self.classes.len()) " classes. " }
                         @if self.data.weights().is_some() { "Rows count by their weights. " }
                         (self.method())
                     }
                     @for warning in self.result.warnings() { p .warning { "Warning: " (warning) } }
                     dl {
                         @for (metric, score) in self.scores.iter().filter(|(metric, _)| HEADLINE.contains(metric)) {
-                            @if *metric == Metric::Precision { div .c1 { dt { "threshold" } dd { (significant(self.threshold)) } } }
+                            @if *metric == Metric::Precision && is_binary { div .c1 { dt { "threshold" } dd { (significant(self.threshold)) } } }
                             div { dt { (title(*metric)) } dd { (format!("{score:.3}")) } }
                         }
                     }
+                    @if !is_binary {
+                        (card("Classes", "Each class against all the others.", self.class_table()))
+                    }
                     main {
-                        (card("Precision and recall", "What finding more positives costs in false alarms.", self.precision_recall(&points)))
-                        (card("Metrics against the threshold", "A row is predicted positive from this probability on.", self.against_threshold(&points)))
-                        (card("Confusion matrix", "The predictions on held-out rows, as shares of each class.", self.confusion_matrix()))
-                        (card("Calibration", "On the diagonal, a probability means what it says.", figures::calibration(&predictions.calibration(10))))
+                        @if is_binary {
+                            (card("Precision and recall", "What finding more positives costs in false alarms.", self.precision_recall(&points)))
+                            (card("Metrics against the threshold", "A row is predicted positive from this probability on.", self.against_threshold(&points)))
+                            (card("Confusion matrix", "The predictions on held-out rows, as shares of each class.", self.confusion_matrix()))
+                            (card("Calibration", "On the diagonal, a probability means what it says.", figures::calibration(&predictions.calibration(10))))
+                        } @else {
+                            (card("Confusion matrix", "The predictions on held-out rows, shaded by their share of each class.", self.class_matrix(&predictions)))
+                        }
                         (card("Learning curve", "Add rounds while the held-out curve still improves.", self.learning_curve()))
                         (card("Feature importances", "Each feature's share of the gain, over all folds.", self.importances()))
                     }

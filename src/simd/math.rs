@@ -42,3 +42,12 @@ pub(crate) fn ln_and_inverse_of_1p<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S:
     let series = horner(simd, floored * floored, [2.2 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0]);
     (ratio * series, two_more * inverse)
 }
+
+/// `ln(x)` for a positive normal `x`, to about 2e-7 absolute and relative.
+#[inline(always)]
+pub(crate) fn ln<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // Under the exponent of 2^23, the low bits of a float are a whole number.
+    let exponent = S::f32s::from_bits((x.to_bits() >> 23) | (150 << 23)) - (8_388_608.0 + 127.0);
+    let fraction = S::f32s::from_bits((x.to_bits() & 0x7F_FFFF) | (127 << 23)) - 1.0;
+    exponent.mul_add(std::f32::consts::LN_2, ln_and_inverse_of_1p(simd, fraction).0)
+}

@@ -1,4 +1,4 @@
-//! From the words of a label column to the two classes.
+//! From the words of a label column to the classes.
 
 use std::collections::BTreeMap;
 
@@ -33,14 +33,20 @@ impl Positive {
     }
 }
 
-/// How labels become 0 and 1.
+/// How labels become the numbers of classes.
 #[derive(Clone, Debug)]
 pub struct Classes {
-    /// The negative class, then the positive.
-    pub names: [Label; 2],
-    positive: Positive,
-    /// The key of the negative class, where it is one value.
-    negative: Option<String>,
+    /// The negative class, then the positive; or more than two, in order.
+    pub names: Vec<Label>,
+    rule: Rule,
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
+    /// With the key of the negative class, where that is one value.
+    Two(Positive, Option<String>),
+    /// The number of each key's class.
+    Many(BTreeMap<String, usize>),
 }
 
 /// One value of the label, in all its spellings.
@@ -64,7 +70,8 @@ fn check_present(labels: &Words, place: &dyn Fn(usize) -> String) -> Result<()> 
 
 impl Classes {
     /// The classes of a training file: the positive is the one that is `given`, or else as [`Label::positive_of`] says.
-    pub fn new(labels: &Words, given: &[String], place: &dyn Fn(usize) -> String) -> Result<Self> {
+    /// If none is given and there are more than two values, each is a class.
+    pub fn new(labels: &Words, given: &[String], column: &str, place: &dyn Fn(usize) -> String) -> Result<Self> {
         check_present(labels, place)?;
         let mut values: BTreeMap<String, Value> = BTreeMap::new();
         for (word, count) in labels.words.iter().zip(labels.counts()) {
@@ -74,10 +81,13 @@ impl Classes {
         }
         let spellings = |values: &BTreeMap<String, Value>| cell::list(values.values().map(|value| value.spelling.1));
         ensure!(values.len() > 1, Data, "the label has only one class, {}", spellings(&values));
+        if given.is_empty() && values.len() > 2 {
+            return Self::many(&values, labels.codes.len(), column);
+        }
         let given: Vec<String> = given.iter().map(|text| cell::clean(text)).collect();
         let keys: Vec<String> = given.iter().map(|word| cell::key(word)).collect();
         let positive = match (keys.iter().find(|key| !values.contains_key(*key)), &given[..]) {
-            (_, []) => Positive::Values(vec![positive_of(&values, labels, place)?]),
+            (_, []) => Positive::Values(vec![positive_of(&values)]),
             (None, _) => Positive::Values(keys),
             (Some(absent), _) => Positive::comparison(absent).filter(|_| given.len() == 1).ok_or_else(|| {
                 Error::Data(format!("no row has the label {absent:?}; the labels are {}", spellings(&values)))
@@ -97,49 +107,56 @@ impl Classes {
                 [Some(no), Some(yes)] => [no, yes],
                 _ => words.map(|word| Label::Text(word.into())),
             };
-            Self { names, negative: matches!(positive, Positive::Values(_)).then(|| (*negative).clone()), positive }
+            let negative = matches!(positive, Positive::Values(_)).then(|| (*negative).clone());
+            Self { names: names.into(), rule: Rule::Two(positive, negative) }
         } else {
             let name = given.join(" or ");
-            Self { names: [Label::Text(format!("not {name}")), Label::Text(name)], positive, negative: None }
+            Self { names: vec![Label::Text(format!("not {name}")), Label::Text(name)], rule: Rule::Two(positive, None) }
         })
     }
 
-    /// Each row's class, as 0 or 1.
+    /// Classes in the order that Python sorts them in.
+    fn many(values: &BTreeMap<String, Value>, rows: usize, column: &str) -> Result<Self> {
+        let words = || values.values().map(|value| value.spelling.1);
+        let numbers: Option<Vec<Label>> = words().map(cell::numeric_label).collect();
+        let names = numbers.unwrap_or_else(|| words().map(|word| Label::Text(word.into())).collect());
+        let cure = "Choose the label with --label, or the positive class with --positive";
+        Label::check_classes(&names, rows).map_err(|error| Error::Data(format!("{column}: {error}. {cure}")))?;
+        let mut all: Vec<_> = names.into_iter().zip(values.keys()).collect();
+        all.sort_by_cached_key(|(name, _)| {
+            (if let Label::Integer(number) = name { *number } else { 0 }, name.to_string())
+        });
+        let numbers = all.iter().zip(0..).map(|(&(_, key), class)| (key.clone(), class)).collect();
+        Ok(Self { names: all.into_iter().map(|(name, _)| name).collect(), rule: Rule::Many(numbers) })
+    }
+
+    /// The number of each row's class.
     pub fn encode(&self, labels: Words, place: &dyn Fn(usize) -> String) -> Result<Vec<f32>> {
         check_present(&labels, place)?;
-        let class = |word: &str| {
-            let key = cell::key(word);
-            self.positive
-                .holds(&key)
-                .filter(|&positive| positive || self.negative.as_ref().is_none_or(|only| *only == key))
+        let class = |word: &str| match (&self.rule, cell::key(word)) {
+            (Rule::Many(numbers), key) => numbers.get(&key).copied(),
+            (Rule::Two(positive, negative), key) => {
+                let is_known = |&is_positive: &bool| is_positive || negative.as_ref().is_none_or(|only| *only == key);
+                positive.holds(&key).filter(is_known).map(usize::from)
+            }
         };
         if let Some((row, word)) = labels.first(|word| class(word).is_none()) {
-            let [no, yes] = self.names.each_ref().map(|name| cell::quote(&name.to_string()));
-            return Err(Error::Data(format!(
-                "{}: the label {} is neither {no} nor {yes}",
-                place(row),
-                cell::quote(word)
-            )));
+            let known = match &Vec::from_iter(self.names.iter().map(|name| cell::quote(&name.to_string())))[..] {
+                [no, yes] => format!("neither {no} nor {yes}"),
+                all => format!("none of {}", cell::first_few(all.iter().cloned())),
+            };
+            return Err(Error::Data(format!("{}: the label {} is {known}", place(row), cell::quote(word))));
         }
-        let values: Vec<f32> = labels.words.iter().map(|word| f32::from(class(word) == Some(true))).collect();
+        let values: Vec<f32> = labels.words.iter().map(|word| class(word).unwrap_or(0) as f32).collect();
         Ok(labels.into_values(&values))
     }
 }
 
 /// The key of the positive one of two values.
-fn positive_of(values: &BTreeMap<String, Value>, labels: &Words, place: &dyn Fn(usize) -> String) -> Result<String> {
-    let value = values.values().rev().min_by_key(|value| value.rows).expect("there are values");
-    ensure!(
-        values.len() == 2,
-        Data,
-        "the label has {} classes, not two: {}; the rarest is first on {}. Choose the label with --label, or the positive class with --positive",
-        values.len(),
-        cell::list(values.values().map(|value| value.spelling.1)),
-        place(labels.first(|word| word == value.spelling.1).map_or(0, |(row, _)| row))
-    );
+fn positive_of(values: &BTreeMap<String, Value>) -> String {
     let both: Vec<_> = values.iter().collect();
     let class = |at: usize| {
         cell::numeric_label(both[at].1.spelling.1).unwrap_or_else(|| Label::Text(both[at].1.spelling.1.into()))
     };
-    Ok(both[Label::positive_of([&class(0), &class(1)], [0, 1].map(|at| both[at].1.rows))].0.clone())
+    both[Label::positive_of([&class(0), &class(1)], [0, 1].map(|at| both[at].1.rows))].0.clone()
 }

@@ -7,7 +7,7 @@ use super::header::{NameIndex, only};
 use super::libsvm::Libsvm;
 use super::problems::Problems;
 use super::training::{locate, weights};
-use super::{Dialect, Encoder, Examples, Header, Reader, Table, cell, csv, with_table};
+use super::{Dialect, Encoder, Examples, Header, Reader, Table, cell, csv, encoder, with_table};
 use crate::data::{FileLayout, LibsvmIndices};
 use crate::error::ensure;
 use crate::{Dataset, Error, Matrix, Model, Result, Schema, Threads};
@@ -77,7 +77,7 @@ pub fn read_evaluation(
                 let numbering = target.numbering(&file)?;
                 let (features, labels) = file.into_matrix(numbering, features)?;
                 let labels = training.classes.encode(labels, &|row| format!("row {}", row + 1))?;
-                return Ok((Dataset::new(features, labels)?, String::new()));
+                return Ok((Dataset::of_schema(features, labels, schema.clone())?, String::new()));
             }
         };
         let header = reader.header();
@@ -103,11 +103,27 @@ pub fn read_evaluation(
         let labels = labels.and_then(|words| problems.of_table(training.classes.encode(words, &locate(reader, label))));
         let weights = weight.and_then(|at| problems.of_column(at, weights(std::mem::take(&mut columns[at]), reader)));
         let (features, notes) = target.assemble(reader, &positions, &mut columns, problems)?;
-        let data = Dataset::new(features, labels.unwrap_or_default())?;
+        let data = Dataset::of_schema(features, labels.unwrap_or_default(), schema.clone())?;
         Ok((if let Some(weights) = weights { data.with_weights(weights)? } else { data }, notes))
     })?;
     let summary = format!("{}: {} rows to evaluate on{notes}", path.display(), data.labels().len());
-    Ok((data.with_schema(schema.clone())?, summary))
+    Ok((data, summary))
+}
+
+/// Reads some columns of a table as numbers, one column after another.
+pub fn read_numbers(path: &Path, columns: &[String], dialect: &Dialect, threads: Threads) -> Result<Vec<f32>> {
+    with_table(path, dialect, None, threads, |table| {
+        let Table::Dense(reader) = table else {
+            return Err(Error::Data("a LIBSVM file has no columns to choose from".into()));
+        };
+        let (positions, mut wants) = (reader.header().find_all(columns)?, vec![Want::Skip; reader.header().width]);
+        positions.iter().for_each(|&column| wants[column] = Want::Numbers(None));
+        let (mut read, mut problems) = (reader.read(&wants, threads)?, Problems::after_reading(reader));
+        let numbers =
+            |at: usize| problems.of_column(at, encoder::numbers(std::mem::take(&mut read[at]), reader.marks(), None));
+        let all = positions.into_iter().filter_map(numbers).flat_map(Floats::into_vec).collect();
+        problems.check().map(|()| all)
+    })
 }
 
 impl Target<'_> {

@@ -36,7 +36,7 @@ pub use encoder::Encoder;
 pub use floats::FloatColumns;
 pub use frame::{Encoded, Frame};
 use header::Header;
-pub use matching::{Rows, read_evaluation, read_features};
+pub use matching::{Rows, read_evaluation, read_features, read_numbers};
 pub use training::{Examples, Roles, read_training};
 
 pub use crate::data::{DateOrder, Decimal};

@@ -81,9 +81,9 @@ fn sparse(file: Libsvm, roles: &Roles, dialect: &Dialect) -> Result<Examples> {
     let width = end.saturating_sub((indices.first_index - indices.first_feature).into());
     let (matrix, labels) = file.into_matrix(indices, width)?;
     let place = |row: usize| format!("row {}", row + 1);
-    let classes = Classes::new(&labels, &roles.positive, &place)?;
+    let classes = Classes::new(&labels, &roles.positive, "the first column", &place)?;
     let schema = Schema { classes: classes.names.clone(), libsvm_indices: Some(indices), ..Schema::default() };
-    let data = Dataset::new(matrix, classes.encode(labels, &place)?)?.with_schema(schema)?;
+    let data = Dataset::of_schema(matrix, classes.encode(labels, &place)?, schema)?;
     let summary =
         format!("{} rows, {width} sparse features (LIBSVM)\n  label: {}", data.labels().len(), class_counts(&data));
     let header = Header { width, names: None };
@@ -146,7 +146,8 @@ fn dense(reader: &dyn Reader, roles: &Roles, dialect: &Dialect, threads: Threads
         return Err(Error::Data("there are no rows".into()));
     }
     let labelled = labels.and_then(|labels| {
-        let classes = problems.of_table(Classes::new(&labels, &roles.positive, &locate(reader, label)))?;
+        let classes = Classes::new(&labels, &roles.positive, &header.title(label), &locate(reader, label));
+        let classes = problems.of_table(classes)?;
         Some((problems.of_table(classes.encode(labels, &locate(reader, label)))?, classes))
     });
     let weights = weight.and_then(|at| problems.of_column(at, weights(take(at), reader)));
@@ -165,7 +166,7 @@ fn dense(reader: &dyn Reader, roles: &Roles, dialect: &Dialect, threads: Threads
     let features: Vec<Vec<f32>> = values.into_iter().map(Floats::into_vec).collect();
     let missing: usize =
         threads.map(&features, |column| column.iter().filter(|value| value.is_nan()).count()).iter().sum();
-    let mut data = Dataset::new(Matrix::from_columns(features)?, labels)?.with_schema(schema)?;
+    let mut data = Dataset::of_schema(Matrix::from_columns(features)?, labels, schema)?;
     if let Some(weights) = weights {
         data = data.with_weights(weights)?;
     }
@@ -236,8 +237,13 @@ fn check_distinct(names: &[String]) -> Result<()> {
 }
 
 fn class_counts(data: &Dataset) -> String {
-    let (rows, positives) = (data.labels().len(), data.labels().iter().filter(|&&label| label == 1.0).count());
-    let [no, yes] = data.schema().classes.each_ref().map(|class| cell::quote(&class.to_string()));
+    let names: Vec<String> = data.schema().classes.iter().map(|class| cell::quote(&class.to_string())).collect();
+    let count = |class: usize| data.labels().iter().filter(|&&label| label == class as f32).count();
+    let [no, yes] = &names[..] else {
+        let each = names.iter().enumerate().map(|(class, name)| format!("{} {name}", count(class)));
+        return format!("{} classes: {}", names.len(), cell::first_few(each));
+    };
+    let (rows, positives) = (data.labels().len(), count(1));
     let share = 100.0 * positives as f64 / rows as f64;
     format!("{positives} positive {yes} ({share:.2}%), {} negative {no}", rows - positives)
 }

@@ -6,7 +6,7 @@ use super::Setup;
 use crate::backend::EvalMargins;
 use crate::backend::gpu::Scoring;
 use crate::error::ensure;
-use crate::loss::{Calibration, class_weights};
+use crate::loss::{Calibration, ClassRows};
 use crate::metrics::{Confusion, Metric, Predictions};
 use crate::{Dataset, Loss, Params, Result};
 
@@ -62,8 +62,8 @@ pub(super) fn built_in<'a>(params: &Params, watched: Option<&Dataset>, has_no_ow
     }
     // Under a class weight the training loss of new rows turns up after a few rounds, long before the model is at its
     // best. The log loss does too, if later. Average precision needs both classes.
-    let is_weighted = params.loss()?.imbalance_alpha() != 1.0;
-    let can_rank = watched.is_some_and(|set| class_weights(set.labels(), set.weights()).is_ok());
+    let is_weighted = params.loss()?.imbalance_alpha() != 1.0 || params.class_weight.is_some();
+    let can_rank = watched.is_some_and(|set| set.class_totals().is_ok());
     let ranks = params.early_stopping_rounds.is_some() && is_weighted && can_rank;
     let names = [Metric::Loss].into_iter().chain(ranks.then_some(Metric::AveragePrecision));
     names.map(|metric| Scorer::built_in(&metric.to_string())).collect()
@@ -79,7 +79,7 @@ pub(super) enum Verdict {
 pub(super) struct Evaluation<'a, 'b> {
     setup: &'a Setup<'a>,
     scorers: Vec<&'a mut Scorer<'b>>,
-    /// Each set's margins, which the engine keeps up to date.
+    /// The margins of each set's outputs, which the engine keeps up to date.
     pub margins: Vec<EvalMargins>,
     /// For each set, a curve for each scorer.
     pub history: Vec<Curve>,
@@ -89,15 +89,17 @@ pub(super) struct Evaluation<'a, 'b> {
 
 impl<'a, 'b> Evaluation<'a, 'b> {
     pub fn new(setup: &'a Setup<'a>, sets: &[(String, &Dataset)], scorers: Vec<&'a mut Scorer<'b>>) -> Result<Self> {
-        let Setup { params, data: training, .. } = setup;
+        let Setup { params, start, start_margins, .. } = setup;
         let is_watched = params.early_stopping_rounds.is_none() || !sets.is_empty();
         ensure!(is_watched, Parameter, "early_stopping_rounds needs an eval_set to watch");
-        sets.iter().try_for_each(|(name, set)| check_like(name, set, training))?;
         let names = scorers.iter().map(|scorer| &scorer.name);
         let curve = |set: &str, metric: &str| Curve { set: set.into(), metric: metric.into(), values: vec![] };
         let history = sets.iter().flat_map(|(set, _)| names.clone().map(move |name| curve(set, name))).collect();
-        let start = crate::loss::base_margin(setup.base_score);
-        let margins = sets.iter().map(|_| EvalMargins::Base(start)).collect();
+        let of_set = |given: &Option<Vec<f32>>| match given {
+            Some(all) => all.chunks(all.len() / setup.outputs()).map(|own| EvalMargins::Host(own.to_vec())).collect(),
+            None => vec![EvalMargins::Base(crate::loss::base_margin(start.base_score))],
+        };
+        let margins = start_margins[1..].iter().flat_map(of_set).collect();
         Ok(Self { setup, scorers, margins, history, best: None })
     }
 
@@ -105,35 +107,42 @@ impl<'a, 'b> Evaluation<'a, 'b> {
     fn score_set(&mut self, index: usize, calibration: Calibration) -> Result<(Vec<f64>, bool)> {
         let &Setup { params, eval_sets, loss, threshold, .. } = self.setup;
         let (set, threads, last) = (eval_sets[index], params.threads(), self.scorers.len() - 1);
+        let (outputs, labels, weights) = (self.setup.outputs(), set.labels(), set.weights());
         if let Some(metrics) = self.scorers.iter().map(|scorer| scorer.metric()).collect::<Option<Vec<_>>>()
             && let ranks = metrics.iter().any(|metric| metric.ranks())
-            && let Some(totals) = self.margins[index].totals(&Scoring { loss, calibration, threshold, ranks })?
+            && let Some(totals) =
+                self.margins[index * outputs].totals(&Scoring { loss, calibration, threshold, ranks })?
         {
             let values: Vec<f64> = metrics.into_iter().map(|metric| totals.score(metric)).collect();
             let is_stuck = self.scorers[last].is_stuck(values[last], || totals.confusion);
             return Ok((values, is_stuck));
         }
-        let margins = self.margins[index].on_host(set.labels().len())?;
+        let margins = &EvalMargins::joined(&self.margins[index * outputs..][..outputs], labels.len())?;
         let probabilities;
-        let mut predictions = Predictions::from_margins(&margins, set.labels(), set.weights(), loss, threads)?;
-        if self.setup.watches_probabilities {
+        let predictions = if outputs > 1 {
+            let rows = ClassRows { margins, labels, weights, classes: outputs };
+            Predictions::of_class_margins(rows, loss, threads)?.with_class_weights(self.setup.class_weights)
+        } else if self.setup.watches_probabilities {
             let log_odds: Vec<f32> = margins.iter().map(|&margin| calibration.apply(margin)).collect();
             probabilities = Loss::LOGISTIC.probabilities(&log_odds, threads)?;
-            predictions = predictions.with_known_probabilities(&probabilities).with_threshold(threshold);
-        }
+            let predictions = Predictions::from_margins(margins, labels, weights, loss, threads)?;
+            predictions.with_known_probabilities(&probabilities).with_threshold(threshold)
+        } else {
+            Predictions::from_margins(margins, labels, weights, loss, threads)?
+        };
         let score = |scorer: &mut &mut Scorer| match &mut scorer.score {
             Score::BuiltIn(metric) => Ok(predictions.score(*metric)),
             Score::Own(score) => score(index, &predictions),
         };
         let values: Vec<f64> = self.scorers.iter_mut().map(score).collect::<Result<_>>()?;
-        let is_stuck = self.scorers[last].is_stuck(values[last], || predictions.confusion());
+        let is_stuck = outputs == 1 && self.scorers[last].is_stuck(values[last], || predictions.confusion());
         Ok((values, is_stuck))
     }
 
     /// Adds this round's point to every curve, and judges the last of them.
     pub fn score(&mut self, round: usize, calibration: Calibration) -> Result<Verdict> {
         let (params, mut is_stuck) = (self.setup.params, false);
-        for index in 0..self.margins.len() {
+        for index in 0..self.setup.eval_sets.len() {
             let values;
             (values, is_stuck) = self.score_set(index, calibration)?;
             let curves = &mut self.history[index * values.len()..];
@@ -166,7 +175,7 @@ impl<'a, 'b> Evaluation<'a, 'b> {
     }
 }
 
-fn check_like(name: &str, set: &Dataset, training: &Dataset) -> Result<()> {
+pub(super) fn check_like(name: &str, set: &Dataset, training: &Dataset) -> Result<()> {
     let (columns, expected) = (set.features().columns(), training.features().columns());
     ensure!(
         columns == expected,
@@ -174,6 +183,7 @@ fn check_like(name: &str, set: &Dataset, training: &Dataset) -> Result<()> {
         "the evaluation set {name} has {columns} features, but the training data has {expected}"
     );
     let (schema, training) = (set.schema(), training.schema());
+    ensure!(schema.outputs() == training.outputs(), Data, "the evaluation set {name} has another number of classes");
     let same_names = schema.feature_names.is_none() || schema.feature_names == training.feature_names;
     let same_categories = schema.categories.is_empty() || schema.categories == training.categories;
     ensure!(

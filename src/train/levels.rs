@@ -13,15 +13,26 @@ pub(crate) fn grow_tree(grower: &mut dyn Grower, job: &Job, seed: u32, limits: &
         let level = Level { depth, is_last: depth + 1 == max_depth };
         let Search::Found(mut splits) = grower.search_level(level)? else { continue };
         splits.retain(|(_, split)| job.rules.allows_gain(split.gain));
+        if let Some(limit) = job.leaf_limit {
+            let mut with_all = tree.clone();
+            splits.iter().for_each(|&(node, split)| with_all.split(node, split));
+            let taken = limit.taken(&with_all);
+            splits.retain(|&(node, _)| taken[node]);
+        }
         splits.iter().for_each(|&(node, split)| tree.split(node, split));
         grower.apply_splits(level, &splits)?;
         if splits.is_empty() {
             break;
         }
     }
-    let tree = match grower.sum_leaves(&tree)? {
-        Leaves::Sums(nodes) => tree.with_leaves(|at| (nodes[at].0, job.rules.leaf_value(nodes[at].0, nodes[at].1))),
-        Leaves::Grown(tree) => tree,
+    let (tree, bounds) = match grower.sum_leaves(&tree)? {
+        Leaves::Sums(nodes) => {
+            let leaf = |at: usize| (nodes[at].0, job.rules.leaf_value(nodes[at].0, nodes[at].1));
+            (tree.with_leaves(leaf), nodes.iter().map(|&(_, bounds)| bounds).collect())
+        }
+        Leaves::Grown(tree, bounds) => (tree, bounds),
     };
-    grower.add_tree(&tree).map(|()| tree)
+    let Some(limit) = job.leaf_limit else { return grower.add_tree(&tree).map(|()| tree) };
+    let [pruned, whole] = limit.prune(tree, &bounds, &job.rules);
+    grower.add_tree(&whole).map(|()| pruned)
 }

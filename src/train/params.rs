@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ClassWeight;
 use super::constraints::{self, Monotone};
 use crate::error::ensure;
-use crate::tree::{MAX_DEPTH, Randomness, Sampling, SplitRules};
+use crate::tree::{GrowPolicy, LeafLimit, MAX_DEPTH, Randomness, Sampling, SplitRules};
 use crate::{Device, Error, Hessian, Label, Loss, Model, Result, Threads};
 
 /// The most bins a feature has in the native engine.
@@ -105,6 +106,8 @@ params! {
     focal_gamma_negative: Option<f64> = None, Never;
     /// The weight of the positive class.
     imbalance_alpha: f64 = 1.0, Never;
+    /// The weight of each class: balanced, or such as rare=10,rarer=50.
+    class_weight: Option<ClassWeight> = None, Never;
     /// Which second derivative of the loss is used: safe or exact.
     hessian: Hessian = Hessian::Safe, Never;
     /// auto makes the margins log-odds of the true rate; none leaves them as the loss left them.
@@ -115,6 +118,10 @@ params! {
     learning_rate: f64 = 0.1, Always, "eta";
     /// The most splits from the root to a leaf.
     max_depth: usize = 6, Trees;
+    /// The most leaves of a tree; 0 is no limit. With a limit, max_depth may be 0, for none.
+    max_leaves: usize = 0, Trees;
+    /// Which splits are made first under max_leaves: depthwise, or lossguide for those of the greatest gain.
+    grow_policy: GrowPolicy = GrowPolicy::Depthwise, Trees;
     /// The least sum of hessians in a child.
     min_child_weight: f64 = 1.0, Trees;
     /// L2 regularisation of leaf values.
@@ -212,7 +219,8 @@ impl Params {
         all
     }
 
-    /// Sets one parameter by its name. Null unsets one of [`CHOSEN`]. The error names a parameter that is unknown or a value of the wrong kind.
+    /// Sets one parameter by its name. Null unsets one of [`CHOSEN`]. The error names a parameter that is unknown or a
+    /// value of the wrong kind.
     pub fn set(&mut self, name: &str, value: Value) -> Result<()> {
         let mut all = self.to_map();
         ensure!(all.contains_key(name), Parameter, "there is no parameter {name:?}");
@@ -222,6 +230,7 @@ impl Params {
             _ if is_unset => Self::default().to_map()[name].take(),
             (Value::String(text), _) if name == "n_estimators" && text == "auto" => Self::AUTO.into(),
             (Value::String(_), _) if name == "eval_metric" => vec![value.clone()].into(),
+            (Value::String(text), _) if name == "class_weight" => ClassWeight::from_text(text),
             (Value::String(text), _) => constraints::from_text(name, text),
             // Search libraries hand out whole numbers as floats.
             (_, Some(number)) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
@@ -278,7 +287,7 @@ impl Params {
             let aliased = DECLARED.iter().find(|parameter| parameter.alias == Some(given));
             let name = aliased.map_or(given.as_str(), |parameter| parameter.name);
             match (name, value.as_str()) {
-                ("objective", Some("binary:logistic")) | ("booster", Some("gbtree")) => {}
+                ("objective", Some("binary:logistic" | "multi:softprob")) | ("booster", Some("gbtree")) => {}
                 ("objective", _) => {
                     return Err(Error::Parameter(
                         "objective cannot be set: choose the loss with focal_gamma and imbalance_alpha".into(),
@@ -355,8 +364,8 @@ impl Params {
             lacks(format!("parameter {name:?}"))
         } else if !["hist", "auto"].contains(&self.tree_method.as_str()) {
             lacks(format!("tree_method {:?}", self.tree_method))
-        } else if !(1..=MAX_DEPTH).contains(&self.max_depth) {
-            lacks(format!("max_depth {}, only 1 to {MAX_DEPTH}", self.max_depth))
+        } else if !(usize::from(self.max_leaves == 0)..=MAX_DEPTH).contains(&self.max_depth) {
+            lacks(format!("max_depth {}, only 1 to {MAX_DEPTH}, or 0 with max_leaves", self.max_depth))
         } else if self.max_bin > MAX_BIN {
             lacks(format!("max_bin above {MAX_BIN}"))
         } else {
@@ -386,6 +395,16 @@ impl Params {
     pub(crate) fn split_rules(&self) -> SplitRules {
         let Self { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate, .. } = *self;
         SplitRules { reg_lambda, reg_alpha, gamma, min_child_weight, max_delta_step, learning_rate }
+    }
+
+    pub(crate) fn leaf_limit(&self) -> Option<LeafLimit> {
+        (self.max_leaves > 0).then_some(LeafLimit { policy: self.grow_policy, most: self.max_leaves })
+    }
+
+    /// The most levels of a tree in the native engine.
+    pub(crate) fn levels(&self) -> usize {
+        let levels = if self.max_depth == 0 { MAX_DEPTH } else { self.max_depth };
+        self.leaf_limit().map_or(levels, |limit| levels.min(limit.most - 1))
     }
 
     /// The sampling of features and thresholds, as the backends take it.

@@ -18,11 +18,11 @@ pub struct FeatureConstraints {
 }
 
 impl FeatureConstraints {
-    /// Lets a new feature be used wherever an old one may be.
-    pub fn add_twin(&mut self, old: usize, new: usize) {
-        self.groups.iter_mut().filter(|group| group.contains(&old)).for_each(|group| group.push(new));
+    /// Lets new features be used wherever an old one may be.
+    pub fn add_twins(&mut self, old: usize, new: std::ops::Range<usize>) {
+        self.groups.iter_mut().filter(|group| group.contains(&old)).for_each(|group| group.extend(new.clone()));
         if !self.groups.is_empty() {
-            self.groups.push(vec![old, new]);
+            self.groups.push(new.chain([old]).collect());
         }
     }
 }

@@ -2,6 +2,7 @@
 //! held to it by the conformance tests.
 
 mod constraints;
+mod leaves;
 mod limits;
 mod rules;
 pub mod sampling;
@@ -9,6 +10,7 @@ mod split;
 mod sums;
 
 pub use constraints::{Bounds, Constraints, FeatureConstraints, UNBOUNDED};
+pub use leaves::{GrowPolicy, LeafLimit};
 pub use limits::{NodeLimits, Place, Randomness};
 pub use rules::{LEAST_GAIN, SplitRules};
 pub use sampling::Sampling;
@@ -77,6 +79,20 @@ impl Tree {
             Node::Branch { split, .. } => Some((at, split)),
             Node::Leaf { .. } => None,
         })
+    }
+
+    /// Each node's sums of gradient and hessian.
+    pub fn totals(&self) -> Vec<[f64; 2]> {
+        let mut totals = vec![[0.0; 2]; self.len()];
+        for (at, node) in self.iter().enumerate().rev() {
+            totals[at] = match *node {
+                Node::Leaf { sums, .. } => sums,
+                Node::Branch { left, .. } => {
+                    [0, 1].map(|part| totals[left as usize][part] + totals[left as usize + 1][part])
+                }
+            };
+        }
+        totals
     }
 
     /// What each node adds to the margins of the rows that end in it.

@@ -2,8 +2,8 @@
 
 use super::{OutOfFold, Plan, ThresholdRule};
 use crate::error::ensure;
-use crate::loss::class_weights;
 use crate::metrics::Metric;
+use crate::train::ClassWeight;
 use crate::{Dataset, Params, Result, Threads, random};
 
 const RESAMPLES: u32 = 200;
@@ -34,17 +34,26 @@ impl std::fmt::Display for Difference {
 /// with capped leaves, since a cap alone can bring what looks like a gain from focal loss.
 pub fn rival_losses(params: &Params, data: &Dataset) -> Result<Vec<(&'static str, Params)>> {
     let params = params.resolved()?;
-    let [negative, positive] = class_weights(data.labels(), data.weights())?;
-    let given = params.loss()?.imbalance_alpha();
-    let imbalance_alpha = if given == 1.0 { (negative / positive).clamp(1e-9, 1e9) } else { given };
+    let totals = data.class_totals()?;
+    let (imbalance_alpha, class_weight) = match (&totals[..], params.loss_for(data, &totals)?.0.imbalance_alpha()) {
+        ([negative, positive], 1.0) => ((negative / positive).clamp(1e-9, 1e9), None),
+        ([_, _], given) => (given, None),
+        _ => (1.0, params.class_weight.clone().or(Some(ClassWeight::Balanced))),
+    };
     let focal_gamma_negative = params.focal_gamma_negative;
     let is_focal = params.focal_gamma.max(focal_gamma_negative.unwrap_or(0.0)) > 0.0;
     let focal_gamma = if is_focal { params.focal_gamma } else { Params::default().focal_gamma };
-    let logistic =
-        Params { focal_gamma: 0.0, focal_gamma_negative: None, imbalance_alpha: 1.0, scale_pos_weight: 1.0, ..params };
+    let logistic = Params {
+        focal_gamma: 0.0,
+        focal_gamma_negative: None,
+        imbalance_alpha: 1.0,
+        scale_pos_weight: 1.0,
+        class_weight: None,
+        ..params
+    };
     let mut rivals = vec![
         ("logistic", logistic.clone()),
-        ("weighted", Params { imbalance_alpha, ..logistic.clone() }),
+        ("weighted", Params { imbalance_alpha, class_weight, ..logistic.clone() }),
         ("focal", Params { focal_gamma, focal_gamma_negative, ..logistic.clone() }),
     ];
     if logistic.max_delta_step == 0.0 {

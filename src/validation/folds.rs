@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use super::members::Staged;
 use super::{OutOfFold, Plan};
-use crate::backend::EvalMargins;
 use crate::error::ensure;
 use crate::metrics::{Metric, Predictions};
-use crate::model::{Forest, Importance};
+use crate::model::Importance;
 use crate::train::Curve;
-use crate::{Backend, Dataset, Device, Loss, Model, Params, Result, Threads, Trainer};
+use crate::{Dataset, Device, Loss, Model, Params, Result, Threads, Trainer};
 
 /// Up to this many cells, threads gain more from a fold each than from sharing a fit, and the copies are small.
 pub(super) const SMALL_CELLS: usize = 2_000_000;
@@ -26,6 +26,7 @@ pub struct FoldFit {
     pub(super) held_out: Truth,
     pub(super) loss: Loss,
     pub(super) default_threshold: Option<f64>,
+    pub(super) class_weights: Vec<f64>,
     pub(super) importances: Vec<f64>,
     pub(super) history: Vec<Curve>,
     pub(super) device: Device,
@@ -69,17 +70,20 @@ impl Fold {
                 sets.into_iter().map(|set| curve_of(&fit.model, set, metric.parse()?)).collect::<Result<_>>()?;
         }
         fit.model.set_threads(params.threads());
-        let mut margins = fit.model.margins(self.held_out.features())?;
-        let probabilities = fit.model.loss().probabilities(&margins, params.threads())?;
-        if let Some(calibration) = fit.model.calibration() {
-            margins.iter_mut().for_each(|margin| *margin = calibration.undo(*margin));
+        let (mut margins, mut loss) = (fit.model.margins_of(&self.held_out)?, fit.model.loss());
+        let probabilities = fit.model.probabilities_of(margins.clone())?;
+        // Base margins are log-odds, and no part of the calibration.
+        if self.held_out.base_margin().is_none() {
+            fit.model.undo_calibration(&mut margins);
+            loss = fit.model.training_loss();
         }
         Ok(FoldFit {
             rows: self.rows.clone(),
             margins,
             probabilities,
             held_out: self.truth.clone(),
-            loss: fit.model.training_loss(),
+            loss,
+            class_weights: fit.model.class_weights().to_vec(),
             default_threshold: fit.model.default_threshold(),
             importances: fit.model.importances(Importance::TotalGain),
             history: fit.history,
@@ -91,16 +95,13 @@ impl Fold {
 
 /// A metric after each hundredth of a model's trees. Their margins are calibrated, so the loss is the log loss.
 fn curve_of(model: &Model, (name, set): (&str, &Dataset), metric: Metric) -> Result<Curve> {
-    let (metric, trees) = (if metric == Metric::Loss { Metric::LogLoss } else { metric }, model.trees());
-    let mut margins = EvalMargins::Base(model.base_margin());
+    let (metric, mut staged) = (if metric == Metric::Loss { Metric::LogLoss } else { metric }, Staged::new(model, set));
+    let rounds = model.trees().len() / model.outputs();
     let score = |part: usize| {
-        let forest =
-            Forest::new(&trees[part * trees.len() / 100..(part + 1) * trees.len() / 100], None, model.features())?;
-        margins.add(&forest, set, &Backend::cpu(), model.threads())?;
-        let margins = margins.on_host(set.labels().len())?;
-        let predictions =
-            Predictions::from_margins(&margins, set.labels(), set.weights(), model.loss(), model.threads())?;
-        Ok(predictions.with_threshold(model.threshold()).score(metric))
+        let probabilities =
+            model.probabilities_of(staged.add(part * rounds / 100..(part + 1) * rounds / 100, model.threads())?)?;
+        let predictions = Predictions::of_classes(&probabilities, set.labels(), set.weights(), model.threads())?;
+        Ok(predictions.with_threshold(model.threshold()).with_class_weights(model.class_weights()).score(metric))
     };
     Ok(Curve { set: name.into(), metric: metric.to_string(), values: (0..100).map(score).collect::<Result<_>>()? })
 }

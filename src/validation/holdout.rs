@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use super::Plan;
 use crate::backend::gpu;
-use crate::loss::class_weights;
 use crate::{Dataset, Features, Result, Threads};
 
 /// From this many rows on, one fold has positives enough to judge by, and the others would only take time.
@@ -32,10 +31,11 @@ impl<'a> Holdout<'a> {
     }
 
     /// Up to `folds` of them, which between them hold out every row. Many rows, or rows in time order, get only one.
-    /// There are none if the rarer class has too few rows, or groups, to be on both sides.
+    /// There are none if the second largest class has too few rows, or groups, to be on both sides.
     pub fn all(data: &'a Dataset, folds: usize, random_state: u64, threads: Threads) -> Result<Vec<Self>> {
-        let [negative, positive] = [false, true].map(|class| data.rows_of_class(class).take(folds).count());
-        let most = negative.min(positive);
+        let mut counts = data.class_counts();
+        counts.sort_unstable();
+        let most = folds.min(counts[counts.len() - 2]);
         // The last stretch of time is as long as a fold of the other kinds.
         let counts_to_try = if data.times().is_some() { 2..=(folds - 1).max(2) } else { 2..=most };
         let Some(plan) = counts_to_try.rev().find_map(|folds| Plan::for_data(data, folds, random_state).ok()) else {
@@ -55,7 +55,7 @@ impl<'a> Holdout<'a> {
             return Ok(Vec::new());
         }
         let only = Self::new(data, &training, rows, threads)?;
-        let has_both = |rows: &Dataset| class_weights(rows.labels(), rows.weights()).is_ok();
+        let has_both = |rows: &Dataset| rows.class_totals().is_ok();
         Ok(if has_both(&only.training) && has_both(&only.held_out) { vec![only] } else { Vec::new() })
     }
 }

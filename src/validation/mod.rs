@@ -1,5 +1,5 @@
-//! All that holds rows out: the automatic fit, and cross-validation with its pooled out-of-fold predictions, thresholds scored on rows that did not choose them, and
-//! comparisons on the same folds.
+//! All that holds rows out: the automatic fit, and cross-validation with its pooled out-of-fold predictions, thresholds
+//! scored on rows that did not choose them, and comparisons on the same folds.
 //!
 //! ```
 //! use focalboost::metrics::{Goal, Metric};
@@ -32,3 +32,12 @@ pub use compare::{Difference, differences, rival_losses};
 pub use folds::{FoldFit, Folds, OnRound, cross_validate};
 pub use plan::Plan;
 pub use pooled::{Decision, OutOfFold, ThresholdRule};
+
+/// One table of many rows from tables of some. Each holds all its rows of one output after another.
+fn joined<T: AsRef<[f32]>>(tables: &[T], outputs: usize) -> Vec<f32> {
+    let part = |table: &'_ T, output: usize| {
+        let rows = table.as_ref().len() / outputs;
+        table.as_ref()[output * rows..][..rows].to_vec()
+    };
+    (0..outputs).flat_map(|output| tables.iter().flat_map(move |table| part(table, output))).collect()
+}

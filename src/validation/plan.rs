@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::error::ensure;
-use crate::loss::class_weights;
 use crate::{Dataset, Result, random};
 
 #[derive(Clone, Debug)]
@@ -29,14 +28,14 @@ fn counts(data: &Dataset, row: u32) -> bool {
 }
 
 fn class(data: &Dataset, row: u32) -> usize {
-    usize::from(data.labels()[row as usize] >= 0.5)
+    data.class_of(row as usize)
 }
 
 /// The rows that count, once it is clear that `keys` fits them and that they can fill the folds.
 fn usable_rows(data: &Dataset, folds: usize, keys: usize) -> Result<Vec<u32>> {
     let all = data.labels().len();
     ensure!(keys == all, Data, "the lengths differ: there are {all} rows but {keys} groups or times");
-    class_weights(data.labels(), data.weights())?;
+    data.class_totals()?;
     let rows: Vec<u32> = (0..all as u32).filter(|&row| counts(data, row)).collect();
     ensure!(folds >= 2, Parameter, "cross-validation needs at least 2 folds, not {folds}");
     ensure!(folds <= rows.len(), Data, "there are only {} rows for {folds} folds", rows.len());
@@ -53,39 +52,42 @@ impl Plan {
         }
     }
 
-    /// Random folds, each with its share of both classes. As many folds as rows is leave-one-out.
+    /// Random folds, each with its share of every class. As many folds as rows is leave-one-out.
     pub fn stratified(data: &Dataset, folds: usize, random_state: u64) -> Result<Self> {
         let rows = usable_rows(data, folds, data.labels().len())?;
         let order = random::permutation(random::seed(random_state, u32::MAX), rows.len());
-        let of_class =
-            |wanted| order.iter().map(|&at| rows[at as usize]).filter(move |&row| class(data, row) == wanted);
+        let mut by_class = vec![Vec::new(); data.schema().classes.len()];
+        order.iter().map(|&at| rows[at as usize]).for_each(|row| by_class[class(data, row)].push(row));
         let mut held_out = vec![Vec::new(); folds];
-        of_class(1).chain(of_class(0)).enumerate().for_each(|(at, row)| held_out[at % folds].push(row));
+        by_class.iter().rev().flatten().enumerate().for_each(|(at, &row)| held_out[at % folds].push(row));
         Self::checked(data, held_out, Training::Others, None)
     }
 
     /// Folds that keep the rows of a group together, with the classes spread as evenly as that allows.
     pub fn grouped(data: &Dataset, groups: &[u32], folds: usize, random_state: u64) -> Result<Self> {
-        let mut members: BTreeMap<u32, (Vec<u32>, [usize; 2])> = BTreeMap::new();
-        let mut totals = [0_usize; 2];
+        // Each group's rows, and how many of them each class has, from the last class to the first.
+        let mut members: BTreeMap<u32, (Vec<u32>, Vec<usize>)> = BTreeMap::new();
+        let totals: Vec<usize> = data.class_counts().into_iter().rev().collect();
         for row in usable_rows(data, folds, groups.len())? {
-            let (rows, sizes) = members.entry(groups[row as usize]).or_default();
+            let (rows, sizes) =
+                members.entry(groups[row as usize]).or_insert_with(|| (Vec::new(), vec![0; totals.len()]));
             rows.push(row);
-            sizes[class(data, row)] += 1;
-            totals[class(data, row)] += 1;
+            sizes[totals.len() - 1 - class(data, row)] += 1;
         }
         ensure!(folds <= members.len(), Data, "there are only {} groups for {folds} folds", members.len());
         let seed = random::seed(random_state, u32::MAX);
         let mut members: Vec<_> = members.into_iter().collect();
         members
-            .sort_by_key(|(group, (_, sizes))| (std::cmp::Reverse([sizes[1], sizes[0]]), random::hash(seed, *group)));
+            .sort_by_cached_key(|(group, (_, sizes))| (std::cmp::Reverse(sizes.clone()), random::hash(seed, *group)));
         // The largest groups come first, each to the fold that has least of what it brings.
-        let (mut held_out, mut shares) = (vec![Vec::new(); folds], vec![[0.0; 2]; folds]);
+        let (mut held_out, mut shares) = (vec![Vec::new(); folds], vec![vec![0.0; totals.len()]; folds]);
         for (_, (rows, sizes)) in members {
-            let brings = [0, 1].map(|class| sizes[class] as f64 / totals[class].max(1) as f64);
-            let load = |fold: usize| (brings[0] * shares[fold][0] + brings[1] * shares[fold][1], held_out[fold].len());
+            let brings: Vec<f64> =
+                sizes.iter().zip(&totals).map(|(&size, &total)| size as f64 / total.max(1) as f64).collect();
+            let load =
+                |fold: usize| (brings.iter().zip(&shares[fold]).map(|(a, b)| a * b).sum::<f64>(), held_out[fold].len());
             let fold = (1..folds).fold(0, |best, fold| if load(fold) < load(best) { fold } else { best });
-            shares[fold] = [0, 1].map(|class| shares[fold][class] + brings[class]);
+            shares[fold].iter_mut().zip(brings).for_each(|(share, more)| *share += more);
             held_out[fold].extend(rows);
         }
         Self::checked(data, held_out, Training::Others, Some(groups.to_vec()))
@@ -137,6 +139,13 @@ impl Plan {
     ) -> Result<Self> {
         held_out.iter_mut().for_each(|rows| rows.sort_unstable());
         let plan = Self { held_out, training, groups };
+        if data.schema().outputs() > 1 {
+            // A fold may lack one of many classes.
+            let is_mixed = |rows: Vec<u32>| rows.iter().any(|&row| class(data, row) != class(data, rows[0]));
+            let are_mixed = (0..plan.folds()).all(|fold| is_mixed(plan.training(fold)));
+            ensure!(are_mixed, Data, "there are too few rows for {plan}: each fold must train on two classes");
+            return Ok(plan);
+        }
         for (wanted, name) in [(1, "positive"), (0, "negative")] {
             let has = |rows: &&Vec<u32>| rows.iter().any(|&row| class(data, row) == wanted);
             let trains_on_it = match &plan.training {

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use super::FoldFit;
+use super::{FoldFit, joined};
 use crate::error::ensure;
+use crate::loss::ClassRows;
 use crate::metrics::{Confusion, Goal, Metric, Predictions, is_positive};
 use crate::train::{Curve, HeldOut};
 use crate::{Device, Error, Loss, Result, Threads};
@@ -34,7 +35,8 @@ impl FromStr for ThresholdRule {
     }
 }
 
-/// A threshold to use, and what to expect from it.
+/// A threshold to use, and what to expect from it. More than two classes have no threshold, and their counts are in
+/// [`Predictions::class_confusions`].
 #[derive(Clone, Debug)]
 pub struct Decision {
     /// The given threshold, or the one chosen on all held-out rows. None if none reaches a required precision.
@@ -56,6 +58,7 @@ pub struct OutOfFold {
     folds: Vec<Range<usize>>,
     loss: Loss,
     default_threshold: Option<f64>,
+    class_weights: Vec<f64>,
     importances: Vec<f64>,
     histories: Vec<Vec<Curve>>,
     device: Device,
@@ -71,10 +74,13 @@ impl From<&HeldOut> for OutOfFold {
             pooled.rows.extend(picked.map(|at| at as u32));
             pooled.folds.push(start..pooled.rows.len());
         }
-        let pick = |values: &[f32]| pooled.rows.iter().map(|&at| values[at as usize]).collect::<Vec<_>>();
+        let pick = |all: &[f32]| {
+            let outputs = all.chunks(held_out.labels.len().max(1));
+            outputs.flat_map(|values| pooled.rows.iter().map(|&at| values[at as usize])).collect::<Vec<_>>()
+        };
         let (probabilities, labels) = (pick(&held_out.probabilities), pick(&held_out.labels));
-        let (weights, margins) =
-            (held_out.weights.as_deref().map(pick), probabilities.iter().map(|p| (p / (1.0 - p)).ln()).collect());
+        let margin = |p: &f32| if probabilities.len() > labels.len() { p.ln() } else { (p / (1.0 - p)).ln() };
+        let (weights, margins) = (held_out.weights.as_deref().map(pick), probabilities.iter().map(margin).collect());
         let rows = pooled.rows.iter().map(|&at| held_out.rows.as_ref().map_or(at, |rows| rows[at as usize])).collect();
         Self { rows, margins, probabilities, labels, weights, loss: Loss::LOGISTIC, ..pooled }
     }
@@ -85,9 +91,12 @@ impl OutOfFold {
     pub fn push(&mut self, fit: FoldFit) {
         let (labels, weights) = &*fit.held_out;
         self.folds.push(self.rows.len()..self.rows.len() + fit.rows.len());
+        let outputs = fit.margins.len() / fit.rows.len();
+        for (all, more) in [(&mut self.margins, fit.margins), (&mut self.probabilities, fit.probabilities)] {
+            if outputs == 1 { all.extend(more) } else { *all = joined(&[std::mem::take(all), more], outputs) }
+        }
         self.rows.extend(fit.rows);
-        self.margins.extend(fit.margins);
-        self.probabilities.extend(fit.probabilities);
+        self.class_weights = fit.class_weights;
         self.labels.extend(labels);
         if let Some(weights) = weights {
             self.weights.get_or_insert_default().extend(weights);
@@ -113,8 +122,14 @@ impl OutOfFold {
 
     /// The predictions under other weights. Scoring costs little beside the fits, so it takes one thread.
     fn weighted<'a>(&'a self, weights: Option<&'a [f32]>) -> Result<Predictions<'a>> {
-        let predictions = Predictions::from_margins(&self.margins, &self.labels, weights, self.loss, Threads::ONE)?;
-        Ok(predictions.with_known_probabilities(&self.probabilities))
+        let (margins, labels) = (&self.margins[..], &self.labels[..]);
+        let predictions = match margins.len() / labels.len().max(1) {
+            0 | 1 => Predictions::from_margins(margins, labels, weights, self.loss, Threads::ONE),
+            classes => {
+                Predictions::of_class_margins(ClassRows { margins, labels, weights, classes }, self.loss, Threads::ONE)
+            }
+        };
+        Ok(predictions?.with_known_probabilities(&self.probabilities).with_class_weights(&self.class_weights))
     }
 
     /// A metric over all folds so far. Those that need a threshold follow [`decide`](Self::decide).
@@ -139,6 +154,9 @@ impl OutOfFold {
     ) -> Result<Vec<f64>> {
         ensure!(decision.predicted.len() == self.rows.len(), Data, "the decision was made on other folds");
         let predictions = self.weighted(weights)?;
+        if predictions.outputs() > 1 {
+            return Ok(metrics.iter().map(|&metric| predictions.score(metric)).collect());
+        }
         let confusion = predictions.confusion_of(|at| decision.predicted[at]);
         Ok(metrics.iter().map(|&metric| confusion.score(metric).unwrap_or_else(|| predictions.score(metric))).collect())
     }
@@ -147,6 +165,18 @@ impl OutOfFold {
     /// serves only to compare the trials of a search at the same stage.
     pub fn decide(&self, rule: ThresholdRule) -> Result<Decision> {
         let all = self.predictions()?;
+        if let classes @ 2.. = all.outputs() {
+            ensure!(
+                rule == ThresholdRule::Fixed(None),
+                Parameter,
+                "a threshold needs two classes, and there are {classes}"
+            );
+            return Ok(Decision {
+                threshold: None,
+                confusion: Confusion::default(),
+                predicted: vec![false; self.rows.len()],
+            });
+        }
         let threshold = match rule {
             ThresholdRule::Fixed(given) => given.or(self.default_threshold),
             ThresholdRule::Chosen(goal) => all.choose_threshold(goal),

@@ -25,8 +25,10 @@ pub(super) fn has_many_categories(data: &Dataset) -> bool {
 pub(super) fn recipes(params: &Params, data: &Dataset) -> Result<Vec<Params>> {
     let rows = data.labels().len();
     let kinds = if rows < FEW_ROWS {
-        // Each level of a tree halves the rows of the rarer class that a leaf has to go by.
-        let rarer = [false, true].map(|class| data.rows_of_class(class).count()).into_iter().min().unwrap_or(0);
+        // Each level of a tree halves the rows of the rarer class, or of the median one, that a leaf has to go by.
+        let mut counts = data.class_counts();
+        counts.sort_unstable();
+        let rarer = counts[(counts.len() - 1) / 2];
         let depth = (rarer.max(1).ilog2() as usize).clamp(6, 11) - 3;
         let bins = if rows < 1000 {
             32
@@ -35,7 +37,7 @@ pub(super) fn recipes(params: &Params, data: &Dataset) -> Result<Vec<Params>> {
         } else {
             128
         };
-        let kind = |own: (&str, Value)| json!({"learning_rate": 0.15, "max_depth": depth, "max_bin": bins, "subsample": 0.7, own.0: own.1});
+        let kind = |(name, value): (&str, Value)| json!({"learning_rate": 0.15, "max_depth": depth, "max_bin": bins, "subsample": 0.7, name: value});
         let (random, best) = (kind(("extra_trees", true.into())), kind(("colsample_bynode", 0.4.into())));
         vec![best, random]
     } else {
@@ -66,6 +68,9 @@ pub(super) fn without_holdout(params: &Params, data: &Dataset) -> Result<Params>
 fn filled(params: &Params, data: &Dataset, kind: Value) -> Result<Params> {
     let mut chosen = kind;
     (chosen["min_child_weight"], chosen["max_cat_to_onehot"]) = (0.001.into(), 8.into());
+    if params.max_leaves > 0 {
+        chosen["max_depth"] = 0.into();
+    }
     let (given, mut filled) = (params.as_given(), params.clone());
     let is_sparse = matches!(data.features(), Features::Host(matrix) if matrix.is_very_sparse());
     let is_linear = params.xgboost_params.get("booster").is_some_and(|booster| booster == "gblinear");

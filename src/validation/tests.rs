@@ -14,6 +14,7 @@ fn every_tenth(rows: usize) -> Dataset<'static> {
 
 fn fold(rows: Vec<u32>, probabilities: Vec<f32>, labels: Vec<f32>) -> FoldFit {
     FoldFit {
+        class_weights: Vec::new(),
         margins: vec![0.0; rows.len()],
         rows,
         probabilities,

@@ -70,7 +70,7 @@ fn every_spelling_and_format_gives_the_same_table() {
         assert_eq!(schema.feature_names.as_deref().unwrap(), ["amount", "city", "count"]);
         assert_eq!(
             (&schema.categories[&1][..], &schema.classes),
-            (&texts(["Paris", "Zürich"])[..], &texts(["no", "yes"]))
+            (&texts(["Paris", "Zürich"])[..], &texts(["no", "yes"]).into())
         );
         assert_eq!(examples.data.labels(), [1.0, 0.0, 0.0, 0.0]);
     }
@@ -123,7 +123,10 @@ fn faults_are_named_with_their_place() {
         (CLEAN.replace("3.25", "about 3"), "line 3, column \"amount\": \"about 3\" is not a number"),
         (CLEAN.replace("2,no", "2,"), "line 3, column \"label\": the label is missing"),
         ("a,b,__index_level_0__\n1,,0\n2,1,1\n".into(), "column \"b\": the label is missing"),
-        (CLEAN.replace("2,no", "2,maybe"), "3 classes"),
+        (
+            CLEAN.replace("2,no", "2,1.5").replace("no", "0").replace("yes", "1"),
+            "column \"label\": the label is a number",
+        ),
         (CLEAN.replace("yes", "no"), "only one class"),
         (CLEAN.replace("Paris,", ""), "line 3: the table has 4 columns"),
         (CLEAN.replace("3,no", "3,no,7"), "line 4: the table has 4 columns"),

@@ -7,6 +7,7 @@
 mod arrays;
 mod bins;
 mod card;
+mod classes;
 mod devices;
 mod evaluation;
 mod fallback;
@@ -70,6 +71,8 @@ macro_rules! suites {
                 histogram: is_exact_for_odd_sizes, is_exact_when_sums_wrap, is_exact_for_many_nodes,
                     is_exact_for_random_nodes, is_exact_for_a_very_long_list, subtracts_siblings,
                     sums_the_gradients_of_the_loss, refuses_bad_calls;
+                classes: have_the_references_gradients, take_turns_like_the_reference,
+                    start_from_given_margins_and_keep_to_a_number_of_leaves;
                 trainer: grows_the_reference_trees, follows_every_rule_of_splitting, samples_like_the_reference,
                     draws_features_and_thresholds_like_the_reference, keeps_constraints_like_the_reference,
                     breaks_ties_by_the_rules,

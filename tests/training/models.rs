@@ -9,7 +9,7 @@ use crate::{ENGINES, Rows, assert_fails, params};
 fn small_model() -> (Rows, Model) {
     let mut rows = Rows::new(600, 0.2, 0.1, 1).categorical(8, 12);
     rows.schema.feature_names = Some((0..9).map(|feature| format!("größe \"{feature}\"")).collect());
-    rows.schema.classes = [Label::Text("no".into()), Label::Bool(true)];
+    rows.schema.classes = vec![Label::Text("no".into()), Label::Bool(true)];
     let model = focalboost::train(&params(Engine::Native, json!({"imbalance_alpha": 3})), &rows.dataset()).unwrap();
     (rows, model)
 }

@@ -34,7 +34,7 @@ fn every_parameter_that_shapes_a_model_shapes_those_of_both_engines() {
     let changes = json!({
         "focal_gamma": 1, "focal_gamma_negative": 4, "imbalance_alpha": 2, "hessian": "exact", "calibration": "none", "n_estimators": 3, "learning_rate": 0.2,
         "max_depth": 2, "min_child_weight": 9, "reg_lambda": 5, "reg_alpha": 2, "gamma": 3, "max_delta_step": 0.1,
-        "max_bin": 7, "subsample": 0.4, "sampling_method": "gradient_based", "colsample_bytree": 0.5,
+        "max_leaves": 3, "grow_policy": "lossguide", "class_weight": "balanced", "max_bin": 7, "subsample": 0.4, "sampling_method": "gradient_based", "colsample_bytree": 0.5,
         "colsample_bylevel": 0.5, "colsample_bynode": 0.5, "extra_trees": true, "max_cat_to_onehot": 2,
         "monotone_constraints": "0=1,1=1,2=-1,3=1,4=-1", "interaction_constraints": "0,1;2,3",
         "scale_pos_weight": 2, "base_score": 0.05, "random_state": 1,
@@ -43,7 +43,8 @@ fn every_parameter_that_shapes_a_model_shapes_those_of_both_engines() {
         ["early_stopping_rounds", "eval_metric", "engine", "device", "tree_method", "n_jobs", "xgboost_params"];
     let rows = Rows::new(800, 0.2, 0.0, 1).categorical(8, 30);
     for engine in [Engine::Native, Engine::Xgboost] {
-        let base = params(engine, json!({"subsample": 0.7, "base_score": 0.1, "max_cat_to_onehot": 100}));
+        let base =
+            params(engine, json!({"subsample": 0.7, "base_score": 0.1, "max_cat_to_onehot": 100, "max_leaves": 12}));
         let unchanged = rows.margins(&base);
         for name in base.to_map().keys().filter(|name| !of_the_run.contains(&name.as_str())) {
             let mut changed = base.clone();

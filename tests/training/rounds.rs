@@ -40,7 +40,7 @@ fn bad_parameters_are_named() {
     assert_fails(Params::default().set("max_dept", json!(3)), "max_dept");
     assert_fails(Params::default().set("max_depth", json!(-3)), "max_depth");
     for changes in
-        [json!({"xgboost_params": {"max_leaves": 8}}), json!({"tree_method": "approx"}), json!({"max_depth": 0})]
+        [json!({"xgboost_params": {"num_parallel_tree": 8}}), json!({"tree_method": "approx"}), json!({"max_depth": 0})]
     {
         assert_fails(params(Engine::Native, changes).resolved(), "engine=\"xgboost\"");
     }

@@ -147,7 +147,10 @@ class imbalance_xgboost(ClassifierMixin, BaseEstimator):
 
 def _sorted_classes(y: Any) -> np.ndarray:
     """Here the positive class is always the greater label."""
-    return np.sort(_labels.encode(y)[1])
+    classes = np.sort(_labels.encode(y)[1])
+    if len(classes) > 2:
+        raise ValueError(f"Only binary classification is supported. The labels hold {len(classes)} classes")
+    return classes
 
 
 def _two_columns(positive: Any) -> Any:

@@ -1,19 +1,21 @@
-//! Builds a tree on the CPU. In the search of a level, each pair of siblings and each tile or block of columns is one task.
+//! Builds a tree on the CPU. In the search of a level, each pair of siblings and each tile or block of columns is one
+//! task.
 
 use std::borrow::Cow;
 
 use super::histogram::{BinRow, ColumnBlock, Columns, DefaultBin, Histogram, HistogramBuilder, Pool, TilePlan};
+use super::margins::Margins;
 use super::partition::Partition;
 use super::rows::RowSet;
 use super::sample::Sample;
 use super::source::Source;
 use super::split::{Best, GroupColumns, NodeAt, Searcher};
 use super::{Cpu, workers_for};
+use crate::Result;
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::TILE;
 use crate::memory::Buffer;
 use crate::tree::{FixedPair, NodeLimits, Place, Scale, Split, Sums, Tree};
-use crate::{LossRows, Result};
 
 /// Both children of a node with fewer rows are built from their rows, which is quicker than subtracting.
 const LEAST_ROWS_TO_KEEP: usize = 512;
@@ -48,7 +50,7 @@ pub(super) struct CpuGrower<'a> {
     bins: Source<'a>,
     /// For each column that is read from the tiles.
     default: Vec<DefaultBin>,
-    margins: Buffer<f32>,
+    margins: Margins,
     /// All rows' gradients, with their scale and sums.
     pairs: Buffer<FixedPair>,
     all: (Scale, Sums),
@@ -73,8 +75,6 @@ pub(super) struct CpuGrower<'a> {
 impl<'a> CpuGrower<'a> {
     pub fn new(cpu: Cpu, job: Job<'a>) -> Result<Self> {
         let (bins, scale) = (Source::new(job.features)?, Scale::for_largest(1.0, 1.0));
-        let mut margins = Buffer::zeroed(bins.rows())?;
-        job.threads.map(margins.chunks_mut(1 << 19), |margins| margins.fill(job.base_margin));
         let sample = Sample::new(cpu.level, job.threads, job.sampling, bins)?;
         let blocks = match bins.sparse {
             Some(sparse) => ColumnBlock::of_sparse(sparse, job.threads)?,
@@ -88,7 +88,7 @@ impl<'a> CpuGrower<'a> {
             job,
             bins,
             default: (0..tiled).map(|column| DefaultBin::of(&bins.whole.column(column)[..bins.rows()])).collect(),
-            margins,
+            margins: Margins::new(&job)?,
             pairs: Buffer::zeroed(bins.rows())?,
             all: (scale, Sums::default()),
             partition: Partition::new(cpu.level, job.threads),
@@ -249,18 +249,17 @@ impl<'a> CpuGrower<'a> {
 
 impl Rows for CpuGrower<'_> {
     fn compute_gradients(&mut self) -> Result<()> {
-        let rows = LossRows::new(&self.margins, self.job.labels, self.job.weights)?;
-        self.all = self.cpu.fixed_gradients(&self.job.loss, rows, self.all.0, &mut self.pairs, self.job.threads);
+        self.all = self.margins.gradients(self.cpu, &self.job, &mut self.pairs)?;
         Ok(())
     }
 
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
-        self.partition.add_values(&tree.values().collect::<Vec<_>>(), &mut self.margins);
+        self.partition.add_values(&tree.values().collect::<Vec<_>>(), self.margins.take_turn());
         Ok(())
     }
 
     fn margins(&mut self) -> Result<Cow<'_, [f32]>> {
-        Ok(self.margins[..].into())
+        Ok(self.margins.all[..].into())
     }
 }
 

@@ -3,6 +3,7 @@
 mod gradients;
 mod grower;
 mod histogram;
+mod margins;
 mod partition;
 mod route;
 mod rows;
@@ -16,6 +17,7 @@ use gradients::Extent;
 
 use super::{Device, FixedPair, Grower, Job, Kernels, Scale, Sums, WorkspaceKernels};
 use crate::loss::vector::{self, chunks};
+use crate::loss::{ClassRows, softmax_vector};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
 
 #[derive(Clone, Copy)]
@@ -30,8 +32,7 @@ impl Cpu {
         crate::simd::levels().into_iter().map(|(name, level)| Self { name, level })
     }
 
-    /// Computes fixed-point gradients at the scale that suits them. That is nearly always the last round's, so it is
-    /// tried first, and only a wrong guess costs a second pass.
+    /// Computes fixed-point gradients at the scale that suits them.
     fn fixed_gradients(
         &self,
         loss: &Loss,
@@ -40,16 +41,27 @@ impl Cpu {
         out: &mut [FixedPair],
         threads: Threads,
     ) -> (Scale, Sums) {
-        let mut pass = |scale| {
-            let extents = threads.for_work(4 * out.len()).map(chunks(out), |(range, out)| {
-                gradients::fixed_gradients(self.level, loss, rows.slice(range), scale, out)
-            });
-            extents.into_iter().fold(Extent::default(), Extent::merge)
-        };
-        let extent = pass(guess);
-        let scale = extent.scale();
-        (scale, if scale == guess { extent.sums } else { pass(scale).sums })
+        at_own_scale(guess, out, threads, |range, scale, out| {
+            gradients::fixed_gradients(self.level, loss, rows.slice(range), scale, out)
+        })
     }
+}
+
+/// Has `quantize` fill each part of `out` at the scale that suits all. That is nearly always the last round's, so it is
+/// tried first, and only a wrong guess costs a second pass.
+fn at_own_scale(
+    guess: Scale,
+    out: &mut [FixedPair],
+    threads: Threads,
+    quantize: impl Fn(std::ops::Range<usize>, Scale, &mut [FixedPair]) -> Extent + Sync,
+) -> (Scale, Sums) {
+    let mut pass = |scale| {
+        let extents = threads.for_work(4 * out.len()).map(chunks(out), |(range, out)| quantize(range, scale, out));
+        extents.into_iter().fold(Extent::default(), Extent::merge)
+    };
+    let extent = pass(guess);
+    let scale = extent.scale();
+    (scale, if scale == guess { extent.sums } else { pass(scale).sums })
 }
 
 /// How many threads share a task that reads `rows` rows, when all tasks together read `all_rows`.
@@ -86,6 +98,17 @@ impl Kernels for Cpu {
             vector::gradients(self.level, loss, rows.slice(range), grad, hess)
         });
         if valid.contains(&false) { rows.check() } else { Ok(()) }
+    }
+
+    fn softmax_gradients(
+        &self,
+        loss: &Loss,
+        rows: ClassRows,
+        [grad, hess]: [&mut [f32]; 2],
+        threads: Threads,
+    ) -> Result<()> {
+        softmax_vector::gradients(self.level, loss, rows, grad, hess, threads);
+        Ok(())
     }
 
     fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], threads: Threads) -> Result<()> {

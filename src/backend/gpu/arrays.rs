@@ -109,7 +109,25 @@ impl Context<Cuda> {
         weights: Option<&CudaArray>,
         [grad, hess]: [&CudaArray; 2],
     ) -> Result<()> {
-        self.map_arrays(&LOSS_GRADIENTS, loss, Inputs { margins, labels: Some(labels), weights }, &[grad, hess])
+        let [rows, classes] = margins.shape;
+        if classes <= 1 {
+            return self.map_arrays(
+                &LOSS_GRADIENTS,
+                loss,
+                Inputs { margins, labels: Some(labels), weights },
+                &[grad, hess],
+            );
+        }
+        LossRows::check_lengths(rows, labels.rows(), weights.map(CudaArray::rows))?;
+        let table = |array: &CudaArray| {
+            let is_plain =
+                array.element == Element::F32 && array.shape == margins.shape && array.strides == [classes, 1];
+            ensure!(is_plain, Data, "margins and outputs in CUDA memory must be contiguous float32, and of one shape");
+            self.view(array)
+        };
+        let (labels, weights) = (Some(self.vector(labels)?), weights.map(|weights| self.vector(weights)).transpose()?);
+        let inputs = Inputs { margins: table(margins)?, labels, weights };
+        self.softmax_rows(loss, margins.shape, [classes, 1], inputs.as_ref(), &[table(grad)?, table(hess)?])
     }
 
     /// [`values_in_place`](super::values_in_place) on this device.

@@ -85,6 +85,7 @@ static METRICS: Stage = stage!("metrics", "");
 static PARTITION: Stage = stage!("partition");
 static PREDICT: Stage = stage!("predict", "");
 static SAMPLE: Stage = stage!("sample");
+static SOFTMAX: Stage = stage!("softmax");
 static SPLIT: Stage = stage!("split");
 static TOTALS: Stage = stage!("totals");
 
@@ -147,6 +148,9 @@ kernels! {
     FIND_CERTAIN = SAMPLE::find_certain[256](Scores, Tally);
     DRAW_SAMPLE = SAMPLE::draw_sample[256](Reals, Tally, Sample, Extent);
     QUANTIZE = SAMPLE::quantize[256](Reals, Tally, Sample, Extent, Pairs, Totals);
+    SOFTMAX_GRADIENTS = SOFTMAX::softmax_gradients[256](Margins, Labels, Weights, Output, SecondOutput, Invalid);
+    TAKE_GRADIENTS = SOFTMAX::take_gradients[256](Output, SecondOutput, Reals, Tally);
+    ADD_LEAVES = SOFTMAX::add_leaves[256](Nodes, ByColumn, NodeOf, Margins);
     SEARCH_COLUMNS = SPLIT::search_columns[32](Histograms, Codings, Groups, Nodes, Totals, Tally, Candidates);
     CHOOSE_SPLITS = SPLIT::choose_splits[32](Candidates, Nodes, Totals, Tally);
     VALUE_LEAVES = SPLIT::value_leaves[256](Totals, Tally, Nodes);

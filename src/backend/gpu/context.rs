@@ -13,6 +13,7 @@ use super::grower::DeviceGrower;
 use super::workspace::DeviceWorkspace;
 use crate::backend::{Grower, Job, Kernels, WorkspaceKernels};
 use crate::data::TILE;
+use crate::loss::ClassRows;
 use crate::{Backend, BinTiles, Device, Error, Loss, LossRows, Result, Threads};
 
 /// Values in device memory.
@@ -281,6 +282,10 @@ impl<G: Gpu> Kernels for Context<G> {
 
     fn gradients(&self, loss: &Loss, rows: LossRows, grad: &mut [f32], hess: &mut [f32], _: Threads) -> Result<()> {
         self.map_host_rows(&super::catalog::LOSS_GRADIENTS, loss, rows.into(), &mut [grad, hess])
+    }
+
+    fn softmax_gradients(&self, loss: &Loss, rows: ClassRows, out: [&mut [f32]; 2], _: Threads) -> Result<()> {
+        self.softmax_of_host_rows(loss, rows, out)
     }
 
     fn values(&self, loss: &Loss, rows: LossRows, out: &mut [f32], _: Threads) -> Result<()> {

@@ -30,6 +30,8 @@ pub(super) struct Rows<G: Gpu> {
     pub list: Array<G, u32>,
     pub sample: Option<Array<G, u32>>,
     pub extent: Array<G, u32>,
+    /// With several outputs, the round's gradients and hessians. They and the margins then hold `pitch` rows of each.
+    of_round: Option<[Array<G, f32>; 2]>,
 }
 
 impl<G: Gpu> Rows<G> {
@@ -46,9 +48,18 @@ impl<G: Gpu> Rows<G> {
         }
         let bound = Bindings::new().with(Slot::Tiles, &binned.tiles).with(Slot::ByColumn, &by_column);
         context.launch(&TRANSPOSE_BINS, binned.tiles.len().div_ceil(512), &args, bound)?;
+        let (mut labelled, mut of_round) = (Labelled::new(context, shard, job.labels, job.weights, job.threads)?, None);
+        if job.outputs > 1 {
+            let table = || context.zeros(job.outputs * shard.pitch as usize);
+            (labelled.margins, of_round) = (table()?, Some([table()?, table()?]));
+        }
+        for (output, start) in job.start.unwrap_or_default().chunks(job.labels.len().max(1)).enumerate() {
+            context.write(&labelled.margins, output * shard.pitch as usize, &start[shard.range()])?;
+        }
         Ok(Self {
             binned,
-            labelled: Labelled::new(context, shard, job.labels, job.weights, job.threads)?,
+            labelled,
+            of_round,
             by_column,
             node_of: context.zeros(shard.pitch as usize / if has_byte_nodes(job.max_depth) { 4 } else { 1 })?,
             list: context.zeros(rows)?,
@@ -70,6 +81,8 @@ impl<G: Gpu> Rows<G> {
             .with(Slot::List, &self.list)
             .with(Slot::Sample, self.sample.as_ref())
             .with(Slot::Extent, &self.extent)
+            .with(Slot::Output, self.of_round.as_ref().map(|[grad, _]| grad))
+            .with(Slot::SecondOutput, self.of_round.as_ref().map(|[_, hess]| hess))
     }
 }
 
@@ -85,6 +98,8 @@ pub(super) struct Memory<G: Gpu> {
     pub groups: Array<G, u32>,
     pub tally: Array<G, Tally>,
     scores: Array<G, f32>,
+    /// Nothing reads it, since a job has been checked.
+    invalid: Array<G, u32>,
     pub nodes: Array<G, Node>,
     /// Each node's sums or, between trees, those of the margins' bins.
     pub totals: Array<G, Sums>,
@@ -99,6 +114,7 @@ impl<G: Gpu> Memory<G> {
         let (rows, columns) = (job.labels.len(), job.features.cuts().columns().len());
         // The kernels trust these, and a job can be put together by hand.
         LossRows::check_lengths(job.features.rows(), rows, job.weights.map(<[f32]>::len))?;
+        LossRows::check_lengths(job.start.map_or(rows, |start| start.len() / job.outputs), rows, None)?;
         ensure!(job.max_depth <= MAX_DEPTH, Parameter, "max_depth is at most {MAX_DEPTH}");
         let buffer_bytes = context.limits().buffer_bytes;
         let node_bytes = columns.max(1) * size_of::<ColumnSums>();
@@ -106,6 +122,8 @@ impl<G: Gpu> Memory<G> {
         let useful = (3_usize << job.max_depth).div_ceil(4).min(2 * rows + 2);
         // The kernels number the columns of a batch in 32 bits.
         let slots = (job.histogram_bytes.min(buffer_bytes).min(1 << 40) / node_bytes).clamp(1, useful);
+        // The margins of many classes can be wider than a row's bins.
+        let shard_bytes = buffer_bytes / (4 * job.outputs).div_ceil(shards::row_bytes(columns.max(1)));
         let allocate = || {
             let place = |shard| Rows::new(context, job, shard);
             Ok(Self {
@@ -115,6 +133,7 @@ impl<G: Gpu> Memory<G> {
                 codings: context.zeros(columns)?,
                 groups: context.zeros(1)?,
                 tally: context.zeros(1)?,
+                invalid: context.zeros(1)?,
                 scores: context.zeros(PROBES)?,
                 nodes: context.zeros(NODES)?,
                 totals: context.zeros(NODES.max(MarginSummary::BINS))?,
@@ -122,10 +141,10 @@ impl<G: Gpu> Memory<G> {
                 starts: context.zeros(NODES)?,
                 cursors: context.zeros(NODES)?,
                 subtractions: context.zeros(NODES)?,
-                shards: shards::divide(rows, columns, buffer_bytes).map(place).collect::<Result<_>>()?,
+                shards: shards::divide(rows, columns, shard_bytes).map(place).collect::<Result<_>>()?,
             })
         };
-        needing(fit_bytes(rows, columns) + slots * node_bytes, allocate())
+        needing(fit_bytes(rows, columns) + 12 * (job.outputs - 1) * rows + slots * node_bytes, allocate())
     }
 
     /// Makes room for a level's lists, and for the nodes of the level below.
@@ -146,6 +165,7 @@ impl<G: Gpu> Memory<G> {
             .with(Slot::Codings, &self.codings)
             .with(Slot::Groups, &self.groups)
             .with(Slot::Tally, &self.tally)
+            .with(Slot::Invalid, &self.invalid)
             .with(Slot::Scores, &self.scores)
             .with(Slot::Nodes, &self.nodes)
             .with(Slot::Totals, &self.totals)

@@ -1,8 +1,11 @@
 //! The loss kernels over whole arrays.
 
+use super::catalog::SOFTMAX_GRADIENTS;
 use super::context::{Array, Bindings, Context};
 use super::driver::{Args, Gpu, Kernel, Slot};
 use super::records::{LossArgs, Shard};
+use crate::error::ensure;
+use crate::loss::ClassRows;
 use crate::{Error, Loss, LossRows, Result};
 
 /// Host arrays pass through the device in chunks of at most this many rows.
@@ -53,16 +56,12 @@ impl<G: Gpu> Context<G> {
     fn try_rows(
         &self,
         kernel: &'static Kernel,
-        loss: &Loss,
+        loss: LossArgs,
         rows: usize,
         inputs: Inputs<&Array<G, f32>>,
         outputs: &[Array<G, f32>],
     ) -> Result<bool> {
-        let args = Args {
-            loss: LossArgs::new(loss, inputs.weights.is_some()),
-            shard: Shard { rows: rows as u32, ..Shard::default() },
-            ..Args::default()
-        };
+        let args = Args { loss, shard: Shard { rows: rows as u32, ..Shard::default() }, ..Args::default() };
         self.is_valid(|invalid| {
             let bound = Bindings::new()
                 .with(Slot::Margins, inputs.margins)
@@ -84,11 +83,54 @@ impl<G: Gpu> Context<G> {
         outputs: &[Array<G, f32>],
     ) -> Result<()> {
         let rows = inputs.margins.len();
-        if self.try_rows(kernel, loss, rows, inputs, outputs)? {
+        if self.try_rows(kernel, LossArgs::new(loss, inputs.weights.is_some()), rows, inputs, outputs)? {
             return Ok(());
         }
         let copies = inputs.try_map(|array| self.read(array, 0..rows))?;
         Err(copies.as_ref().try_map(|copy| Ok(&copy[..]))?.fault())
+    }
+
+    /// Computes the softmax gradients of `rows` rows, whose margins and outputs all have these `strides`.
+    pub(super) fn softmax_rows(
+        &self,
+        loss: &Loss,
+        [rows, classes]: [usize; 2],
+        strides: [usize; 2],
+        inputs: Inputs<&Array<G, f32>>,
+        outputs: &[Array<G, f32>],
+    ) -> Result<()> {
+        let loss = LossArgs::new(loss, inputs.weights.is_some()).of_classes(classes, strides);
+        let is_valid = self.try_rows(&SOFTMAX_GRADIENTS, loss, rows, inputs, outputs)?;
+        ensure!(
+            is_valid,
+            Data,
+            "a margin is NaN, a label is none of the {classes} classes, or a weight is out of range"
+        );
+        Ok(())
+    }
+
+    /// The same for arrays on the host.
+    pub(super) fn softmax_of_host_rows(&self, loss: &Loss, rows: ClassRows, mut out: [&mut [f32]; 2]) -> Result<()> {
+        let (count, classes) = (rows.labels.len(), rows.classes);
+        let chunk = count.clamp(1, CHUNK.min(self.limits().buffer_bytes / size_of::<f32>()) / classes);
+        let (margins, results) =
+            (self.zeros(chunk * classes)?, [self.zeros(chunk * classes)?, self.zeros(chunk * classes)?]);
+        for start in (0..count).step_by(chunk) {
+            let range = start..count.min(start + chunk);
+            for (class, own) in rows.margins.chunks(count).enumerate() {
+                self.write(&margins, class * chunk, &own[range.clone()])?;
+            }
+            let labels = self.array(&rows.labels[range.clone()])?;
+            let weights = rows.weights.map(|weights| self.array(&weights[range.clone()])).transpose()?;
+            let inputs = Inputs { margins: &margins, labels: Some(&labels), weights: weights.as_ref() };
+            self.softmax_rows(loss, [range.len(), classes], [1, chunk], inputs, &results)?;
+            for (result, out) in results.iter().zip(&mut out) {
+                for (class, own) in out.chunks_mut(count).enumerate() {
+                    self.read_into(result, class * chunk, &mut own[range.clone()])?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Runs a loss kernel over arrays of one length on the host.
@@ -108,7 +150,7 @@ impl<G: Gpu> Context<G> {
             let loaded = staged
                 .as_ref()
                 .try_map(|(values, array)| self.write(array, 0, &values[range.clone()]).map(|()| array))?;
-            if !self.try_rows(kernel, loss, range.len(), loaded, &results)? {
+            if !self.try_rows(kernel, LossArgs::new(loss, inputs.weights.is_some()), range.len(), loaded, &results)? {
                 return Err(inputs.fault());
             }
             for (result, output) in results.iter().zip(&mut *outputs) {

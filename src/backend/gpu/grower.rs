@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::thread::ThreadId;
 
 use super::catalog::{
-    CHOOSE_SPLITS, DRAW_SAMPLE, FIND_CERTAIN, LIST_ROWS, PLAN_LISTS, PROBE_SCORES, QUANTIZE, ROUTE_ROWS,
-    SEARCH_COLUMNS, SUBTRACT_HISTOGRAMS, SUM_LEAVES, SUMMARISE_MARGINS, TREE_GRADIENTS, VALUE_LEAVES,
+    ADD_LEAVES, CHOOSE_SPLITS, DRAW_SAMPLE, FIND_CERTAIN, LIST_ROWS, PLAN_LISTS, PROBE_SCORES, QUANTIZE, ROUTE_ROWS,
+    SEARCH_COLUMNS, SOFTMAX_GRADIENTS, SUBTRACT_HISTOGRAMS, SUM_LEAVES, SUMMARISE_MARGINS, TAKE_GRADIENTS,
+    TREE_GRADIENTS, VALUE_LEAVES,
 };
 use super::context::Context;
 use super::driver::{Args, Gpu, Kernel, Slot};
@@ -21,7 +22,7 @@ use super::records::{
 use crate::backend::{self, Builder, Job, Leaves, Rows, Search};
 use crate::error::ensure;
 use crate::loss::{MarginSummary, heaviest};
-use crate::tree::{Condition, Constraints, NodeLimits, Sampling, Scale, Split, Tree};
+use crate::tree::{Bounds, Condition, Constraints, NodeLimits, Sampling, Scale, Split, Tree, UNBOUNDED};
 use crate::{Error, Result};
 
 /// Past this bound on a level's nodes, the host asks for their number.
@@ -48,10 +49,14 @@ pub(super) struct DeviceGrower<'a, G: Gpu> {
     codings: Vec<Coding>,
     /// Whose records `memory.groups` holds.
     constraints: Arc<Constraints>,
+    /// The output whose tree is in hand.
+    turn: u32,
     /// Whether the gradients are those of the margins, with nothing of a tree tallied yet.
     is_fresh: bool,
     /// Whether every row's entry in `node_of` belongs to this tree.
     is_routed: bool,
+    /// The last tree as the device has it, and where each of the host's nodes is in that.
+    grown: (Vec<Node>, Vec<usize>),
     thread: ThreadId,
     /// No margin is larger than this.
     reach: f32,
@@ -69,7 +74,8 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             ..Args::default()
         };
         // The base margin is added as a tree of one leaf.
-        context.write(&memory.nodes, 0, &[Node { number: job.base_margin, ..Node::default() }])?;
+        let base_margin = if job.start.is_some() { 0.0 } else { job.base_margin };
+        context.write(&memory.nodes, 0, &[Node { number: base_margin, ..Node::default() }])?;
         let mut grower = Self {
             levels: context.with_graph(),
             context,
@@ -79,13 +85,15 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
             parents: None,
             codings: Vec::new(),
             constraints: Arc::default(),
+            turn: 0,
             is_fresh: false,
             is_routed: false,
+            grown: Default::default(),
             thread: std::thread::current().id(),
-            reach: job.base_margin.abs(),
+            reach: job.start.unwrap_or(&[base_margin]).iter().fold(0.0, |most, margin| margin.abs().max(most)),
             heaviest: heaviest(job.weights),
         };
-        grower.advance(FROM_ROOT).map(|()| grower)
+        grower.advance(if job.outputs > 1 { 0 } else { FROM_ROOT }).map(|()| grower)
     }
 
     /// A device orders only the work of each thread, so a change of thread waits for the last one's.
@@ -101,7 +109,8 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     /// Launches a kernel on each shard, with `items` rows to a thread.
     fn launch_on_rows(&self, context: &Context<G>, kernel: &'static Kernel, items: usize, args: Args) -> Result<()> {
         self.memory.shards.iter().try_for_each(|rows| {
-            let args = Args { shard: rows.shard(), ..args };
+            let loss = args.loss.of_classes(self.job.outputs, [1, rows.shard().pitch as usize]);
+            let args = Args { shard: rows.shard(), loss, ..args };
             context.launch(kernel, args.shard.blocks(items), &args, rows.bind(self.memory.bindings()))
         })
     }
@@ -110,9 +119,33 @@ impl<'a, G: Gpu> DeviceGrower<'a, G> {
     fn advance(&mut self, walk: u32) -> Result<()> {
         self.args.level.walk = walk;
         self.context.clear(&self.memory.tally, 0..1)?;
-        self.launch_on_rows(&self.context, &TREE_GRADIENTS, 8, self.args)?;
         self.is_fresh = true;
-        Ok(())
+        if self.job.outputs == 1 {
+            return self.launch_on_rows(&self.context, &TREE_GRADIENTS, 8, self.args);
+        } else if walk != 0 {
+            self.launch_on_rows(&self.context, &ADD_LEAVES, 8, self.in_turn())?;
+            self.turn = (self.turn + 1) % self.job.outputs as u32;
+        }
+        if self.turn == 0 {
+            self.launch_on_rows(&self.context, &SOFTMAX_GRADIENTS, 1, self.args)?;
+        }
+        self.launch_on_rows(&self.context, &TAKE_GRADIENTS, 8, self.in_turn())
+    }
+
+    /// The turn is kept out of `args`, so that the levels' launches are the same for every output.
+    fn in_turn(&self) -> Args {
+        Args { loss: LossArgs { turn: self.turn, ..self.args.loss }, ..self.args }
+    }
+
+    /// The tree down to the open level, and each branch's bounds.
+    fn read_tree(&mut self) -> Result<(Tree, Vec<Bounds>)> {
+        let nodes = self.levels.read(&self.memory.nodes, 0..self.args.level.end())?;
+        let damaged = || Error::Device(format!("{} returned a damaged tree", self.context.gpu().device()));
+        let (tree, order) = in_order(&nodes).ok_or_else(damaged)?;
+        let bounds = |&at: &usize| if at == 0 { UNBOUNDED } else { nodes[at].bounds_or_scale.map(f64::from) };
+        let bounds = order.iter().map(bounds).collect();
+        self.grown = (nodes, order);
+        Ok((tree, bounds))
     }
 
     fn sample(&self, seed: u32) -> Result<()> {
@@ -200,15 +233,26 @@ impl<G: Gpu> Rows for DeviceGrower<'_, G> {
     /// The device has the tree already. This is only queued, so the device is busy while the host deals with it.
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
         self.enter()?;
+        if self.job.leaf_limit.is_some() {
+            let (nodes, order) = &mut self.grown;
+            order.iter().zip(tree.values()).for_each(|(&at, value)| nodes[at].number = value);
+            self.context.write(&self.memory.nodes, 0, nodes)?;
+        }
         self.reach += tree.values().map(f32::abs).fold(0.0, f32::max);
         self.advance(if self.is_routed { FROM_LAST_NODE } else { FROM_ROOT })
     }
 
     fn margins(&mut self) -> Result<Cow<'_, [f32]>> {
         self.enter()?;
-        let mut margins = vec![0.0; self.job.labels.len()];
-        for rows in &self.memory.shards {
-            self.context.read_into(&rows.labelled.margins, 0, &mut margins[rows.shard().range()])?;
+        let mut margins = vec![0.0; self.job.outputs * self.job.labels.len()];
+        for (output, own) in margins.chunks_mut(self.job.labels.len()).enumerate() {
+            for (rows, shard) in self.memory.shards.iter().map(|rows| (rows, rows.shard())) {
+                self.context.read_into(
+                    &rows.labelled.margins,
+                    output * shard.pitch as usize,
+                    &mut own[shard.range()],
+                )?;
+            }
         }
         Ok(margins.into())
     }
@@ -251,7 +295,8 @@ impl<G: Gpu> Builder for DeviceGrower<'_, G> {
             self.context.write(&self.memory.codings, 0, &codings)?;
             self.codings = codings;
         }
-        self.args.limits = NodeCounts::new(limits);
+        (self.args.limits, self.args.rules) =
+            (NodeCounts::new(limits), Rules::new(&self.job.rules, self.job.max_depth));
         self.args.level = Level { width: 1, ..Level::default() };
         (self.parents, self.is_fresh, self.is_routed) = (None, false, false);
         self.sample(seed)?;
@@ -264,8 +309,14 @@ impl<G: Gpu> Builder for DeviceGrower<'_, G> {
     fn search_level(&mut self, backend::Level { depth, .. }: backend::Level) -> Result<Search> {
         self.enter()?;
         let slots = self.memory.slots;
-        if depth > 0 && (self.args.level.width > WIDEST_GUESS || self.usable_parents().is_none()) {
+        let limit = self.job.leaf_limit.filter(|limit| limit.most <= 1 << depth);
+        if depth > 0 && (self.args.level.width > WIDEST_GUESS || self.usable_parents().is_none() || limit.is_some()) {
             self.args.level.width = self.levels.read(&self.memory.tally, 0..1)?[0].opened[depth];
+        }
+        if let Some(limit) = limit.filter(|_| depth > 0) {
+            // The kernels then spare themselves most of the splits that would be pruned.
+            let least = limit.least_gain(&self.read_tree()?.0).min(1e37);
+            self.args.rules.gamma = self.args.rules.gamma.max(least as f32);
         }
         let level = self.args.level;
         if level.width == 0 {
@@ -313,27 +364,26 @@ impl<G: Gpu> Builder for DeviceGrower<'_, G> {
             self.launch_on_rows(&self.levels, &QUANTIZE, 8, Args { batch, ..self.args })?;
         }
         self.launch(&VALUE_LEAVES, count.div_ceil(256))?;
-        let nodes = self.levels.read(&self.memory.nodes, 0..count)?;
-        in_order(&nodes)
-            .map(Leaves::Grown)
-            .ok_or_else(|| Error::Device(format!("{} returned a damaged tree", self.context.gpu().device())))
+        self.read_tree().map(|(tree, bounds)| Leaves::Grown(tree, bounds))
     }
 }
 
-/// Renumbers the device's nodes level by level, from left to right.
-fn in_order(nodes: &[Node]) -> Option<Tree> {
-    let (mut order, mut tree) = (vec![nodes.first()?], Tree::default());
+/// Renumbers the device's nodes level by level, from left to right, and gives each one's number on the device.
+fn in_order(nodes: &[Node]) -> Option<(Tree, Vec<usize>)> {
+    let (mut order, mut tree) = (vec![0], Tree::default());
     for at in 0..nodes.len() {
-        let Some(node) = order.get(at).copied().filter(|node| node.left != 0) else { continue };
+        let Some(node) = order.get(at).map(|&at| nodes[at]).filter(|node| node.left != 0) else { continue };
         let (condition, missing_left) =
             (Condition::candidate(node.test & CATEGORICAL != 0, node.test as u8), node.test & MISSING_LEFT != 0);
         tree.split(at, Split { column: node.column, condition, missing_left, gain: node.number.into() });
-        order.extend(nodes.get(node.left as usize..node.left as usize + 2)?);
+        let left = Some(node.left as usize).filter(|left| left + 1 < nodes.len())?;
+        order.extend([left, left + 1]);
     }
-    // More nodes than the device has can only come from a cycle.
     let leaf = |at: usize| {
-        let Node { sums, number, bounds_or_scale: [grad, hess], .. } = *order[at];
+        let Node { sums, number, bounds_or_scale: [grad, hess], .. } = nodes[order[at]];
         (Scale { grad, hess }.real(sums), number)
     };
-    (order.len() <= nodes.len()).then(|| tree.with_leaves(leaf))
+    let tree = tree.with_leaves(leaf);
+    // More nodes than the device has can only come from a cycle.
+    (order.len() <= nodes.len()).then_some((tree, order))
 }

@@ -84,7 +84,8 @@ fn holder<'a>(arrays: impl IntoIterator<Item = &'a CudaArray>) -> Result<Context
     cuda::open(holder.unwrap_or(0))?.checked()
 }
 
-/// [`Backend::gradients`] for arrays in CUDA memory.
+/// [`Backend::gradients`] for arrays in CUDA memory, or if the margins have a column for each class,
+/// [`Backend::softmax_gradients`].
 pub fn gradients_in_place(
     loss: &Loss,
     margins: &CudaArray,

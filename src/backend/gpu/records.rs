@@ -63,9 +63,14 @@ records! {
         exact: u32,
         weighted: u32,
         gamma_negative: f32,
+        /// Where there are more than two: their number, the steps between their margins, and whose tree is in hand.
+        classes: u32,
+        row_stride: u32,
+        class_stride: u32,
+        turn: u32,
         spare: u32,
         second_spare: u32,
- last_spare: u32,
+        last_spare: u32,
     }
 
     struct Rules {
@@ -253,6 +258,10 @@ impl LossArgs {
             gamma_negative: loss.focal_gamma_negative() as f32,
             ..Self::default()
         }
+    }
+
+    pub(super) fn of_classes(self, classes: usize, [row_stride, class_stride]: [usize; 2]) -> Self {
+        Self { classes: classes as u32, row_stride: row_stride as u32, class_stride: class_stride as u32, ..self }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{gradient_pairs, histogram};
+use super::{gradient_pairs, histogram, softmax_pairs};
 use crate::backend::{Builder, Job, Leaves, Level, Rows, Search};
 use crate::data::Bins;
 use crate::tree::{FixedPair, NodeLimits, Place, Scale, Split, Sums, Tree};
@@ -12,6 +12,9 @@ pub(super) struct PlainGrower<'a> {
     job: Job<'a>,
     bins: &'a Bins,
     margins: Vec<f32>,
+    /// The output whose tree is next, and the round's gradients of all outputs and of that one.
+    turn: usize,
+    of_round: Vec<[f32; 2]>,
     gradients: Vec<[f32; 2]>,
     limits: NodeLimits,
     /// The gradients that choose the splits.
@@ -27,7 +30,9 @@ impl<'a> PlainGrower<'a> {
         Ok(Self {
             job,
             bins: job.features.on_host()?,
-            margins: vec![job.base_margin; job.labels.len()],
+            margins: job.start.map_or_else(|| vec![job.base_margin; job.outputs * job.labels.len()], <[f32]>::to_vec),
+            turn: 0,
+            of_round: Vec::new(),
             gradients: Vec::new(),
             limits: NodeLimits::default(),
             sample: Scale::quantize_all(&[]),
@@ -44,15 +49,22 @@ fn sum(pairs: &[FixedPair], rows: &[u32]) -> Sums {
 
 impl Rows for PlainGrower<'_> {
     fn compute_gradients(&mut self) -> Result<()> {
-        let rows = LossRows::new(&self.margins, self.job.labels, self.job.weights)?;
-        self.gradients = gradient_pairs(&self.job.loss, rows);
+        let Job { loss, labels, weights, outputs, .. } = self.job;
+        if outputs == 1 {
+            self.of_round = gradient_pairs(&loss, LossRows::new(&self.margins, labels, weights)?);
+        } else if self.turn == 0 {
+            self.of_round = softmax_pairs(&loss, self.job.class_rows(&self.margins));
+        }
+        self.gradients = self.of_round[self.turn * labels.len()..][..labels.len()].to_vec();
         Ok(())
     }
 
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
+        let margins = &mut self.margins[self.turn * self.job.labels.len()..];
         for (rows, value) in self.nodes.iter().zip(tree.values()) {
-            rows.iter().for_each(|&row| self.margins[row as usize] += value);
+            rows.iter().for_each(|&row| margins[row as usize] += value);
         }
+        self.turn = (self.turn + 1) % self.job.outputs;
         Ok(())
     }
 
@@ -64,7 +76,7 @@ impl Rows for PlainGrower<'_> {
 impl Builder for PlainGrower<'_> {
     fn open_root(&mut self, seed: u32, limits: &NodeLimits) -> Result<()> {
         (self.sample, self.limits) = (self.job.sampling.draw(seed, &self.gradients), limits.clone());
-        (self.nodes, self.first_open) = (vec![(0..self.margins.len() as u32).collect()], 0);
+        (self.nodes, self.first_open) = (vec![(0..self.job.labels.len() as u32).collect()], 0);
         self.places = vec![limits.root()];
         Ok(())
     }

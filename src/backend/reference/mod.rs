@@ -5,7 +5,7 @@ mod grower;
 use super::{Device, FixedPair, Grower, Job, Kernels, NodeRows, Scale, Sums, WorkspaceKernels};
 use crate::data::TILE;
 use crate::data::cuts::BINS;
-use crate::loss::Derivatives;
+use crate::loss::{ClassRows, Derivatives};
 use crate::{BinTiles, Loss, LossRows, Result, Threads};
 
 pub(super) struct Reference;
@@ -20,6 +20,16 @@ fn derivatives<'a>(loss: &'a Loss, rows: LossRows<'a>) -> impl Iterator<Item = D
 
 fn gradient_pairs(loss: &Loss, rows: LossRows) -> Vec<[f32; 2]> {
     derivatives(loss, rows).map(|row| [row.grad as f32, row.hess as f32]).collect()
+}
+
+fn softmax_pairs(loss: &Loss, rows: ClassRows) -> Vec<[f32; 2]> {
+    let (count, mut pairs) = (rows.labels.len(), vec![[0.0; 2]; rows.margins.len()]);
+    for (row, &label) in rows.labels.iter().enumerate() {
+        for (class, found) in loss.softmax_row(&rows.row(row), label as usize).into_iter().enumerate() {
+            pairs[class * count + row] = [found.grad, found.hess].map(|part| (rows.weight(row) * part) as f32);
+        }
+    }
+    pairs
 }
 
 fn histogram(bins: BinTiles, pairs: &[FixedPair], rows: &[u32]) -> Vec<[Sums; BINS]> {
@@ -47,6 +57,11 @@ impl Kernels for Reference {
         for (row, pair) in gradient_pairs(loss, rows).into_iter().enumerate() {
             [grad[row], hess[row]] = pair;
         }
+        Ok(())
+    }
+
+    fn softmax_gradients(&self, loss: &Loss, rows: ClassRows, [grad, hess]: [&mut [f32]; 2], _: Threads) -> Result<()> {
+        softmax_pairs(loss, rows).into_iter().enumerate().for_each(|(at, pair)| [grad[at], hess[at]] = pair);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::library::Library;
 use crate::backend::gpu::cuda::{self, Cuda};
 use crate::backend::gpu::{self, Array, Context};
 use crate::data::CudaArray;
-use crate::{Dataset, Device, Error, Features, Loss, Result};
+use crate::{Device, Error, Features, Loss, Result};
 
 /// The most cells in one prediction. With few features, XGBoost's GPU predictor indexes them in 32 bits, and past this
 /// it gives wrong margins without a word.
@@ -60,8 +60,11 @@ fn rows_of(array: &CudaArray, rows: &Range<usize>) -> CudaArray {
 pub(super) struct Round {
     context: Context<Cuda>,
     features: CudaArray,
-    /// The rows of each prediction. Each has its own proxy, since a proxy refuses margins of another length than its last.
+    /// The rows of each prediction. Each has its own proxy, since a proxy refuses margins of another length than its
+    /// last.
     chunks: Vec<(Range<usize>, DMatrix)>,
+    outputs: usize,
+    /// Row after row, as the gradients are.
     margins: Array<Cuda, f32>,
     labels: Array<Cuda, f32>,
     weights: Option<Array<Cuda, f32>>,
@@ -69,36 +72,37 @@ pub(super) struct Round {
 }
 
 impl Round {
-    /// For the labels and weights of `data`, whose features are `features`, in predictions of at most `most_cells`.
+    /// For rows with these labels and weights, which start from `margins`, in predictions of at most `most_cells`.
     pub fn new(
         library: &'static Library,
         context: Context<Cuda>,
         features: CudaArray,
-        data: &Dataset,
-        base_margin: f32,
+        (labels, weights): (&[f32], Option<&[f32]>),
+        margins: &[f32],
         most_cells: usize,
     ) -> Result<Self> {
-        let rows = data.labels().len();
+        let outputs = margins.len() / labels.len();
         Ok(Self {
             features,
-            chunks: chunks(features.shape, most_cells)
+            outputs,
+            chunks: chunks([features.rows(), features.columns().max(outputs)], most_cells)
                 .map(|rows| Ok((rows, DMatrix::proxy(library)?)))
                 .collect::<Result<_>>()?,
-            margins: context.array(&vec![base_margin; rows])?,
-            labels: context.array(data.labels())?,
-            weights: data.training_weights().map(|weights| context.array(weights)).transpose()?,
-            gradients: [context.zeros(rows)?, context.zeros(rows)?],
+            margins: context.array(margins)?,
+            labels: context.array(labels)?,
+            weights: weights.map(|weights| context.array(weights)).transpose()?,
+            gradients: [context.zeros(margins.len())?, context.zeros(margins.len())?],
             context,
         })
     }
 
     /// The gradients and hessians of the margins.
     pub fn gradients(&self, loss: &Loss) -> Result<[Interface<'_>; 2]> {
-        let [grad, hess] = self.gradients.each_ref().map(|array| array.view(1));
+        let [grad, hess] = self.gradients.each_ref().map(|array| array.view(self.outputs));
         let weights = self.weights.as_ref().map(|weights| weights.view(1));
         self.context.gradients_in_place(
             loss,
-            &self.margins.view(1),
+            &self.margins.view(self.outputs),
             &self.labels.view(1),
             weights.as_ref(),
             [&grad, &hess],
@@ -114,8 +118,9 @@ impl Round {
     /// Adds one round's trees to the margins.
     pub fn advance(&self, learner: &mut Learner, round: usize) -> Result<()> {
         for (rows, proxy) in &self.chunks {
-            let (features, margins) = (rows_of(&self.features, rows), rows_of(&self.margins.view(1), rows));
+            let (features, margins) = (rows_of(&self.features, rows), rows_of(&self.margins.view(self.outputs), rows));
             let sums = learner.add_round(proxy, &Interface::cuda(&features)?, &Interface::cuda(&margins)?, round)?;
+            let margins = CudaArray { shape: [rows.len() * self.outputs, 1], strides: [1, 1], ..margins };
             // The sums are in XGBoost's own buffer, written on this thread's stream, until its next prediction there.
             let sums = self.context.vector(&CudaArray { pointer: sums as u64, ..margins })?;
             self.context.copy(&sums, &self.context.vector(&margins)?)?;
@@ -131,7 +136,7 @@ mod tests {
     use super::*;
     use crate::data::Element;
     use crate::synthetic::Synthetic;
-    use crate::{LossRows, Matrix, Params, Threads};
+    use crate::{Dataset, LossRows, Matrix, Params, Threads};
 
     #[test]
     fn no_prediction_reaches_2_to_the_32_cells() {
@@ -171,7 +176,8 @@ mod tests {
         })?;
         for (features, most_cells, count) in [(by_row, PREDICTED_CELLS, 1), (by_row, 1667, 4), (by_column, 1500, 4)] {
             let base_margin = crate::loss::base_margin(BASE_SCORE);
-            let state = Round::new(library, context.clone(), features, &data, base_margin, most_cells)?;
+            let state =
+                Round::new(library, context.clone(), features, (&labels, None), &[base_margin; SHAPE[0]], most_cells)?;
             assert_eq!(state.chunks.len(), count);
             let found = fit(&|learner, round| {
                 learner.boost(&matrix, round, state.gradients(&loss)?)?;

@@ -27,7 +27,7 @@ fn c_text(text: impl ToString) -> Result<CString> {
 /// NumPy's array interface, or its CUDA form. XGBoost reads through it only during the call that receives it.
 pub(super) struct Interface<'a> {
     text: CString,
-    rows: usize,
+    cells: usize,
     is_cuda: bool,
     memory: PhantomData<&'a ()>,
 }
@@ -41,7 +41,7 @@ impl<'a> Interface<'a> {
         if is_cuda {
             fields["stream"] = OWN_STREAM.into();
         }
-        Ok(Self { text: c_text(fields)?, rows: shape[0], is_cuda, memory: PhantomData })
+        Ok(Self { text: c_text(fields)?, cells: shape[0] * shape[1], is_cuda, memory: PhantomData })
     }
 
     fn host<T>(values: &'a [T], shape: [usize; 2], strides: [usize; 2]) -> Result<Self> {
@@ -50,6 +50,11 @@ impl<'a> Interface<'a> {
 
     pub fn vector(values: &'a [f32]) -> Result<Self> {
         Self::host(values, [values.len(), 1], [1, 1])
+    }
+
+    /// A row's value for each output, from all the rows of one output after another.
+    pub fn by_output(values: &'a [f32], rows: usize) -> Result<Self> {
+        Self::host(values, [rows, values.len() / rows], [1, rows])
     }
 
     /// For an array that is ready on this thread's stream.
@@ -129,7 +134,7 @@ impl DMatrix {
         unsafe { call!(library, XGProxyDMatrixCreate(&mut proxy.handle)) }.map(|()| proxy)
     }
 
-    fn set(&self, field: &CStr, values: &Interface) -> Result<()> {
+    pub fn set(&self, field: &CStr, values: &Interface) -> Result<()> {
         // SAFETY: XGBoost copies the values during the call, or queues that on this thread's stream.
         unsafe { call!(self.library, XGDMatrixSetInfoFromInterface(self.handle, field.as_ptr(), values.as_ptr())) }
     }
@@ -249,11 +254,11 @@ impl Learner {
             .map_err(|error| Error::Xgboost(format!("XGBoost's configuration cannot be read: {error}")))
     }
 
-    /// Makes one of XGBoost's predictions of `rows` margins. `call` receives the settings and the places for the shape,
-    /// its length and the result, which last until this booster's next call.
+    /// Makes one of XGBoost's predictions of `wanted` margins. `call` receives the settings and the places for the
+    /// shape, its length and the result, which last until this booster's next call.
     fn predict(
         &self,
-        rows: usize,
+        wanted: usize,
         rounds: Range<usize>,
         training: bool,
         call: impl FnOnce(*const c_char, &mut *const u64, &mut u64, &mut *const f32) -> c_int,
@@ -267,19 +272,19 @@ impl Learner {
         self.library.check(call(config.as_ptr(), &mut shape, &mut dimensions, &mut margins))?;
         // SAFETY: on success the shape is on the host, and has this length.
         let count: u64 = unsafe { std::slice::from_raw_parts(shape, dimensions as usize) }.iter().product();
-        ensure!(count == rows as u64, Parameter, "these XGBoost parameters give more than one margin a row");
+        ensure!(count == wanted as u64, Parameter, "these XGBoost parameters give another number of margins a row");
         Ok(margins)
     }
 
-    /// The margins of a matrix of `rows` rows. `training` applies dropout.
-    pub fn margins(&mut self, matrix: &DMatrix, rows: usize, training: bool) -> Result<&[f32]> {
+    /// The `count` margins of a matrix, row after row. `training` applies dropout.
+    pub fn margins(&mut self, matrix: &DMatrix, count: usize, training: bool) -> Result<&[f32]> {
         let predict = self.library.functions.XGBoosterPredictFromDMatrix;
         // SAFETY: two live handles, and the arguments that `predict` provides.
-        let margins = self.predict(rows, 0..0, training, |config, shape, dimensions, out| unsafe {
+        let margins = self.predict(count, 0..0, training, |config, shape, dimensions, out| unsafe {
             predict(self.handle, matrix.handle, config, shape, dimensions, out)
         })?;
         // SAFETY: the length has been checked, and the borrow rules out another call.
-        Ok(unsafe { std::slice::from_raw_parts(margins, rows) })
+        Ok(unsafe { std::slice::from_raw_parts(margins, count) })
     }
 
     /// The margins plus one round's trees, for features in CUDA memory. The sums are there too, until the next call.
@@ -293,7 +298,7 @@ impl Learner {
         proxy.set(c"base_margin", margins)?;
         let predict = self.library.functions.XGBoosterPredictFromCudaArray;
         // SAFETY: two live handles, an array that outlives the call, and the arguments that `predict` provides.
-        self.predict(features.rows, round..round + 1, false, |config, shape, dimensions, out| unsafe {
+        self.predict(margins.cells, round..round + 1, false, |config, shape, dimensions, out| unsafe {
             predict(self.handle, features.as_ptr(), config, proxy.handle, shape, dimensions, out)
         })
     }

@@ -7,13 +7,15 @@ mod handles;
 mod library;
 mod settings;
 
+use std::borrow::Cow;
+
 use handles::{DMatrix, Interface, Learner, Source};
 pub use library::{LIBRARY_VARIABLE, Library};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::missing;
 use crate::backend::{EvalMargins, gpu};
-use crate::loss::{Calibration, MarginSummary};
+use crate::loss::{Calibration, ClassRows, MarginSummary};
 use crate::model::{Document, XgboostTree};
 use crate::train::{Booster, RoundLoop, Setup};
 use crate::{Backend, Dataset, Device, Error, Features, LossRows, Params, Result};
@@ -69,6 +71,8 @@ struct Rounds<'a> {
     setup: &'a Setup<'a>,
     /// The training rows, if some had weight 0. Those would still move XGBoost's cuts.
     counted: Option<Dataset<'static>>,
+    /// Their weights in the loss.
+    weights: Option<Cow<'a, [f32]>>,
     place: Place,
     learner: Learner,
     training: DMatrix,
@@ -126,21 +130,36 @@ impl<'a> Rounds<'a> {
             matrix(set, filled.as_ref().unwrap_or(set.features()), None)
         };
         let eval_sets: Vec<DMatrix> = setup.eval_sets.iter().map(eval_set).collect::<Result<_>>()?;
-        let settings = settings::settings(params, schema, data.features().columns(), setup.base_score, device)?;
+        let (rows, base_score) = (kept.labels().len(), setup.start.base_score);
+        let (weights, start) = (
+            setup.weights.map(|all| that_count(all, data)),
+            setup.start_margins[0].as_deref().map(|all| that_count(all, data)),
+        );
+        let starts = [start.as_deref()].into_iter().chain(setup.start_margins[1..].iter().map(Option::as_deref));
+        for (matrix, start) in std::iter::once(&training).chain(&eval_sets).zip(starts) {
+            start.map_or(Ok(()), |start| {
+                matrix.set(c"base_margin", &Interface::by_output(start, start.len() / setup.outputs())?)
+            })?;
+        }
+        let settings = settings::settings(params, schema, data.features().columns(), base_score, device)?;
         let mut learner = Learner::new(library, std::iter::once(&training).chain(&eval_sets), &settings)?;
         settings::check_config(&learner.config()?, params, device)?;
         let place = if let (Some(card), &Features::Cuda(features)) = (card, features) {
-            let base_margin = crate::loss::base_margin(setup.base_score);
-            Place::Cuda(Box::new(cuda::Round::new(library, card, features, kept, base_margin, cuda::PREDICTED_CELLS)?))
+            let margins = start.map_or_else(
+                || vec![crate::loss::base_margin(base_score); rows],
+                |start| transposed(&start, rows).into_owned(),
+            );
+            let truth = (kept.labels(), weights.as_deref());
+            Place::Cuda(Box::new(cuda::Round::new(library, card, features, truth, &margins, cuda::PREDICTED_CELLS)?))
         } else {
-            let rows = kept.labels().len();
             // OpenMP's workers spin between XGBoost's calls, so ours would gain only on a long pass.
             let backend = backend.clone().with_threads(params.threads().for_work(rows / 32));
-            Place::Host { backend, grad: vec![0.0; rows], hess: vec![0.0; rows] }
+            Place::Host { backend, grad: vec![0.0; rows * setup.outputs()], hess: vec![0.0; rows * setup.outputs()] }
         };
         Ok(Self {
             setup,
             counted,
+            weights,
             place,
             learner,
             training,
@@ -154,14 +173,19 @@ impl<'a> Rounds<'a> {
 
     fn boost(&mut self, round: usize, eval_margins: &mut [EvalMargins]) -> Result<Option<Calibration>> {
         let (data, loss) = (self.counted.as_ref().unwrap_or(self.setup.data), &self.setup.loss);
+        let (labels, weights, outputs) = (data.labels(), self.weights.as_deref(), self.setup.outputs());
         let diverged = |error| if let Error::Data(_) = error { crate::train::diverged(round) } else { error };
         match &mut self.place {
             Place::Host { backend, grad, hess } => {
-                let margins = self.learner.margins(&self.training, grad.len(), true)?;
-                backend
-                    .gradients(loss, LossRows::new(margins, data.labels(), data.training_weights())?, grad, hess)
-                    .map_err(diverged)?;
-                self.learner.boost(&self.training, round, [Interface::vector(grad)?, Interface::vector(hess)?])?;
+                let margins = &transposed(self.learner.margins(&self.training, grad.len(), true)?, outputs);
+                match outputs {
+                    1 => backend.gradients(loss, LossRows::new(margins, labels, weights)?, grad, hess),
+                    _ => ClassRows::new(margins, labels, weights, outputs)
+                        .and_then(|rows| backend.softmax_gradients(loss, rows, grad, hess)),
+                }
+                .map_err(diverged)?;
+                let both = [Interface::by_output(grad, labels.len())?, Interface::by_output(hess, labels.len())?];
+                self.learner.boost(&self.training, round, both)?;
             }
             Place::Cuda(rows) => {
                 self.learner.boost(&self.training, round, rows.gradients(loss).map_err(diverged)?)?;
@@ -169,10 +193,17 @@ impl<'a> Rounds<'a> {
             }
         }
         self.done += 1;
-        for ((matrix, set), margins) in self.eval_sets.iter().zip(self.setup.eval_sets).zip(eval_margins) {
-            *margins = EvalMargins::Host(self.learner.margins(matrix, set.labels().len(), false)?.to_vec());
+        for ((matrix, set), margins) in
+            self.eval_sets.iter().zip(self.setup.eval_sets).zip(eval_margins.chunks_mut(outputs))
+        {
+            let rows = set.labels().len();
+            let all = transposed(self.learner.margins(matrix, rows * outputs, false)?, outputs);
+            margins
+                .iter_mut()
+                .zip(all.chunks(rows))
+                .for_each(|(margins, own)| *margins = EvalMargins::Host(own.to_vec()));
         }
-        let (weights, threads) = (data.training_weights(), self.setup.params.threads());
+        let threads = self.setup.params.threads();
         let calibration =
             |margins: &[f32]| Some(self.setup.calibration(&MarginSummary::new(loss, margins, weights, threads)));
         Ok(match &self.place {
@@ -197,8 +228,8 @@ impl<'a> Rounds<'a> {
             Best::FirstRounds(rounds) => self.learner.first_rounds(rounds)?.json()?,
             Best::Saved(json) => json,
         };
-        // XGBoost writes these words, which are not JSON, for numbers that are not finite. Only one is no sign of trouble:
-        // the threshold of a split that sends nothing but missing values left.
+        // XGBoost writes these words, which are not JSON, for numbers that are not finite. Only one is no sign of
+        // trouble: the threshold of a split that sends nothing but missing values left.
         let json = String::from_utf8_lossy(&json).replace("-Infinity", &format!("{:E}", f32::MIN));
         let diverged = crate::train::diverged(self.done - 1);
         let mut document = match Document::parse(json.as_bytes()) {
@@ -213,6 +244,21 @@ impl<'a> Rounds<'a> {
         let trees = document.learner.gradient_booster.trees_mut();
         trees.iter_mut().for_each(|tree| tree.send_missing_with_zero(&self.like_zero));
         Ok(document)
+    }
+}
+
+/// The values of the rows whose weight is above zero, from one or more values for each row, output after output.
+fn that_count<'a>(values: &'a [f32], data: &Dataset) -> Cow<'a, [f32]> {
+    let Some(weights) = data.training_weights().filter(|weights| weights.contains(&0.0)) else { return values.into() };
+    values.iter().zip(weights.iter().cycle()).filter(|(_, weight)| **weight > 0.0).map(|(&value, _)| value).collect()
+}
+
+/// A table with this many `columns`, column after column.
+fn transposed(table: &[f32], columns: usize) -> Cow<'_, [f32]> {
+    if columns == 1 {
+        table.into()
+    } else {
+        (0..columns).flat_map(|first| table[first..].iter().step_by(columns)).copied().collect()
     }
 }
 

@@ -44,6 +44,9 @@ pub(super) fn settings(
         "nthread": params.threads().count(),
         "seed": params.random_state as i64,
     });
+    if schema.outputs() > 1 {
+        (all["objective"], all["num_class"]) = ("multi:softprob".into(), schema.outputs().into());
+    }
     for parameter in DECLARED {
         let name = parameter.name;
         match parameter.in_xgboost {

@@ -81,6 +81,7 @@ template <class T> T min(T a, T b) { return std::min(a, b); }
 template <class T> T max(T a, T b) { return std::max(a, b); }
 template <class T> T __ldg(const T* at) { return *at; }
 #define __expf expf
+#define __logf logf
 #define __clz __builtin_clz
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }

@@ -54,6 +54,8 @@ fn no_kernel_has_a_data_race() {
         grow_a_tree(&small_card(96 << 10), Sampling::GradientBased(0.95), 3);
         grow_a_tree(&small_card(64 << 10), Sampling::All, 1);
         grow_a_tree(&small_card(64 << 10), Sampling::All, 0);
+        let binned = crate::conformance::classes::of_classes(9000, 3);
+        grow(&small_card(64 << 10).backend(), Job { outputs: 3, max_depth: 1, ..binned.job() }, 1);
         let context = &small_card(96 << 10);
         crate::conformance::arrays::get_the_loss_in_place(context);
         let table = Table::mixed(36_000);

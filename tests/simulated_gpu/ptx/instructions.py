@@ -20,6 +20,7 @@ EXPRESSIONS = [
     (r"rcp\.rn", FLOAT, "1 / {0}"),
     (r"sqrt\.rn", FLOAT, "sqrt({0})"),
     (r"ex2\.approx", "f32", "exp2f({0})"),
+    (r"lg2\.approx", "f32", "log2f({0})"),
     ("div", INTEGER, "quotient({0}, {1})"),
     ("rem", INTEGER, "modulo({0}, {1})"),
     ("clz", "b32", "{0} == 0 ? 32 : __builtin_clz({0})"),

@@ -1,7 +1,7 @@
 //! Large uploads through page-locked memory.
 //!
-//! The driver stages other memory itself, but on one thread, which is several times slower than the bus. Here each thread
-//! fills a part of its own and sends it on its own stream, so that the bus is busy while the others fill theirs.
+//! The driver stages other memory itself, but on one thread, which is several times slower than the bus. Here each
+//! thread fills a part of its own and sends it on its own stream, so that the bus is busy while the others fill theirs.
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
