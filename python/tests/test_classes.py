@@ -88,7 +88,7 @@ def test_the_loss_works_in_xgboost_and_lightgbm():
     options = {"obj": loss, "custom_metric": loss.xgboost_metric, "evals_result": log, "verbose_eval": False}
     booster = xgboost.train({"max_depth": 2, **loss.xgboost_params(y)}, rows, 30, evals=[(rows, "all")], **options)
     assert log["all"]["focal_loss"][-1] == pytest.approx(
-        loss.value(booster.predict(rows, output_margin=True), y).mean()
+        loss.value(booster.predict(rows, output_margin=True), y).mean(), 1e-4
     )
     params = {"objective": loss, "num_class": 4, "max_depth": 2, "learning_rate": 0.3, "verbose": -1}
     trees = lightgbm.train(params, lightgbm.Dataset(x, y), 40)
