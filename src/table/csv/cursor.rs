@@ -102,7 +102,8 @@ impl<'a> Cursor<'a> {
     pub fn plain_number<S: Simd>(&mut self, simd: S) -> Option<f64> {
         if let Some(short) = self.short(simd)
             && let Some(number) = short.number()
-            && !short.is_zero_padded()
+            // From the text: taking bytes out of the vector would have the compiler load that in pieces.
+            && !is_zero_padded(&self.text[self.at..])
         {
             self.at += short.len;
             return Some(number);

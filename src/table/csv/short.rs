@@ -32,11 +32,6 @@ impl<S: Simd> Short<S> {
         u128::from_le_bytes(self.lanes().simd_lt(self.len as u8).select(self.bytes, padding).to_array())
     }
 
-    #[inline(always)]
-    pub fn is_zero_padded(self) -> bool {
-        crate::table::number::is_zero_padded(&self.bytes.to_array())
-    }
-
     /// Its value if it is digits with at most a minus and a point, and NaN if it is empty. So few digits and their
     /// power of ten are exact in f64, so their quotient is rounded as any parser would round it.
     #[inline(always)]
