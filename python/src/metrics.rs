@@ -17,13 +17,6 @@ fn predictions<'a>(
     Ok(Predictions::of_classes(cells(probabilities)?, cells(labels)?, weights, Threads::all())?)
 }
 
-fn check_two_classes(predictions: &Predictions) -> Outcome<()> {
-    match predictions.outputs() {
-        1 => Ok(()),
-        classes => Err(Error::Parameter(format!("a threshold needs two classes, and there are {classes}")).into()),
-    }
-}
-
 #[pyfunction]
 pub fn score(
     metric: &str,
@@ -38,7 +31,7 @@ pub fn score(
     }
     threshold.map(|threshold| threshold.to_string().parse::<ThresholdRule>()).transpose()?;
     let predictions = predictions(&labels, &probabilities, &weights)?.with_threshold(threshold);
-    threshold.map_or(Ok(()), |_| check_two_classes(&predictions))?;
+    threshold.map_or(Ok(()), |_| focalboost::model::check_two_classes(predictions.outputs()))?;
     Ok(labels.py().detach(|| predictions.score(metric)))
 }
 
@@ -50,7 +43,7 @@ pub fn choose_threshold(
     weights: Option<Vector>,
 ) -> Outcome<Option<f64>> {
     let (goal, predictions) = (goal.parse()?, predictions(&labels, &probabilities, &weights)?);
-    check_two_classes(&predictions)?;
+    focalboost::model::check_two_classes(predictions.outputs())?;
     Ok(labels.py().detach(|| predictions.choose_threshold(goal)))
 }
 

@@ -273,10 +273,7 @@ impl Model {
 
     /// Stores a threshold, or goes back to [the default](Self::default_threshold).
     pub fn set_threshold(&mut self, threshold: Option<f64>) -> Result<()> {
-        if let Some(threshold) = threshold {
-            ensure!(self.outputs() == 1, Parameter, "a threshold needs two classes, and there are {}", self.outputs());
-            ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
-        }
+        check_threshold(threshold, self.outputs())?;
         self.attributes.threshold = threshold.or(self.default_threshold());
         self.attributes.write(&mut self.document);
         Ok(())
@@ -367,4 +364,19 @@ pub(crate) fn likeliest(probabilities: &[f32], classes: usize, weights: &[f64]) 
     let best =
         |row| (1..classes).fold(0, |best, class| if score(row, class) > score(row, best) { class } else { best });
     (0..rows).map(|row| best(row) as u32).collect()
+}
+
+/// Refuses a threshold that a model of this many outputs cannot store.
+pub(crate) fn check_threshold(threshold: Option<f64>, outputs: usize) -> Result<()> {
+    if let Some(threshold) = threshold {
+        check_two_classes(outputs)?;
+        ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
+    }
+    Ok(())
+}
+
+/// Refuses a threshold for a model of several outputs, which has more than two classes.
+pub fn check_two_classes(outputs: usize) -> Result<()> {
+    ensure!(outputs == 1, Parameter, "a threshold needs two classes, and there are {outputs}");
+    Ok(())
 }

@@ -6,7 +6,7 @@ use super::{Fit, Progress, RunEngine, Setup, Trainer};
 use crate::error::ensure;
 use crate::loss::{Calibration, ClassRows, MAX_WEIGHT, Platt};
 use crate::metrics::Metric;
-use crate::model::default_threshold;
+use crate::model::{check_threshold, default_threshold};
 use crate::{Backend, CalibrationMethod, Dataset, Features, Params, Result};
 
 impl Trainer<'_> {
@@ -17,12 +17,7 @@ impl Trainer<'_> {
         let start = &Start::new(params, data, (loss, &class_weights), &totals, self.init_model)?;
         let is_calibrated = params.calibration == CalibrationMethod::Auto;
         let threshold = self.threshold.or(default_threshold(loss, is_calibrated));
-        ensure!(threshold.is_none_or(|at| (0.0..=1.0).contains(&at)), Parameter, "threshold must be from 0 to 1");
-        ensure!(
-            threshold.is_none() || outputs == 1,
-            Parameter,
-            "a threshold needs two classes, and there are {outputs}"
-        );
+        check_threshold(threshold, outputs)?;
         self.eval_sets.iter().try_for_each(|(name, set)| evaluation::check_like(name, set, data))?;
         let named = self.eval_sets.iter().map(|(name, set)| start.margins(name, set));
         let start_margins = &[start.margins("", data)].into_iter().chain(named).collect::<Result<Vec<_>>>()?;

@@ -3,7 +3,7 @@
 use super::folds::SMALL_CELLS;
 use super::holdout::Holdout;
 use super::joined;
-use super::members::{Members, average, mean_margins};
+use super::members::{Members, average, mean_margins, mean_rounds};
 use super::recipe::{has_many_categories, recipes, without_holdout};
 use crate::error::ensure;
 use crate::train::{HeldOut, Progress};
@@ -75,7 +75,7 @@ impl Trainer<'_> {
         let recipe = recipes(params, data)?.remove(0);
         let fits = self.fit_members(data, holdouts.iter().map(|holdout| (recipe.clone(), holdout)).collect(), false)?;
         let held_out = Some(predicted(&fits, holdouts)?);
-        Ok(Fit { held_out, ..self.on_all_rows(recipe, data, Members::as_stopped(fits, holdouts)?.rounds)? })
+        Ok(Fit { held_out, ..self.on_all_rows(recipe, data, mean_rounds(&fits))? })
     }
 
     /// More rows bear more rounds.

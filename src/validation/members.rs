@@ -76,9 +76,13 @@ impl Members {
     pub fn as_stopped(fits: Vec<Fit>, holdouts: &[Holdout]) -> Result<Self> {
         let margins = fits.iter().zip(holdouts).map(|(fit, holdout)| fit.model.margins_of(&holdout.held_out));
         let margins = joined(&margins.collect::<Result<Vec<_>>>()?, fits[0].model.outputs());
-        let rounds = fits.iter().map(|fit| fit.best_round.unwrap_or(0) + 1).sum::<usize>() / fits.len();
-        Ok(Self { fits, rounds, margins, slope: 1.0, loss: 0.0 })
+        Ok(Self { rounds: mean_rounds(&fits), fits, margins, slope: 1.0, loss: 0.0 })
     }
+}
+
+/// The rounds at which these fits stopped, on average.
+pub(super) fn mean_rounds(fits: &[Fit]) -> usize {
+    fits.iter().map(|fit| fit.best_round.unwrap_or(0) + 1).sum::<usize>() / fits.len()
 }
 
 /// The share of each kind in the average. Their margins are first brought to one scale, and a kind then counts for less

@@ -30,7 +30,7 @@ impl FromStr for ThresholdRule {
 
     fn from_str(text: &str) -> Result<Self> {
         let Ok(threshold) = text.parse::<f64>() else { return text.parse().map(Self::Chosen) };
-        ensure!((0.0..=1.0).contains(&threshold), Parameter, "threshold must be from 0 to 1, not {threshold}");
+        crate::model::check_threshold(Some(threshold), 1)?;
         Ok(Self::Fixed(Some(threshold)))
     }
 }
@@ -165,12 +165,10 @@ impl OutOfFold {
     /// serves only to compare the trials of a search at the same stage.
     pub fn decide(&self, rule: ThresholdRule) -> Result<Decision> {
         let all = self.predictions()?;
-        if let classes @ 2.. = all.outputs() {
-            ensure!(
-                rule == ThresholdRule::Fixed(None),
-                Parameter,
-                "a threshold needs two classes, and there are {classes}"
-            );
+        if rule != ThresholdRule::Fixed(None) {
+            crate::model::check_two_classes(all.outputs())?;
+        }
+        if all.outputs() > 1 {
             return Ok(Decision {
                 threshold: None,
                 confusion: Confusion::default(),
